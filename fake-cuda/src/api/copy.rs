@@ -1,0 +1,95 @@
+//! Copies and fills.
+
+use std::ffi::c_void;
+
+use doorbell_sys::*;
+
+use crate::state::{Outcome, State, valid};
+use crate::work::Action;
+
+#[derive(Clone, Copy)]
+enum Side {
+    Host(u64),
+    Device(u64),
+}
+
+impl State {
+    fn copy(
+        &mut self,
+        stream: CUstream,
+        copies: impl IntoIterator<Item = (Side, Side, usize)>,
+    ) -> Outcome {
+        self.stream(stream)?;
+        let (mut list, mut uses) = (Vec::new(), Vec::new());
+        for (to, from, size) in copies {
+            let mut reach = |side, write| {
+                let (address, ids) = match side {
+                    Side::Host(address) => (address, self.host_range(address, size, write)?),
+                    Side::Device(address) => (address, self.device_range(address, size, write)?),
+                };
+                uses.extend(ids);
+                Outcome::Ok(address)
+            };
+            list.push((reach(to, true)?, reach(from, false)?, size));
+        }
+        self.random.shuffle(&mut list);
+        self.enqueue(stream, Action::Copy(list), uses)
+    }
+
+    fn fill(&mut self, stream: CUstream, address: u64, pattern: &[u8], count: usize) -> Outcome {
+        self.stream(stream)?;
+        valid(address.is_multiple_of(pattern.len() as u64))?;
+        let uses = self.device_range(address, pattern.len() * count, true)?;
+        self.enqueue(stream, Action::Fill { address, pattern: pattern.into(), count }, uses)
+    }
+}
+
+exports! {
+    fn cuMemcpyHtoDAsync_v2(state, to: CUdeviceptr, from: *const c_void, size: usize, stream: CUstream) {
+        state.copy(stream, [(Side::Device(to), Side::Host(from as u64), size)])?;
+    }
+
+    fn cuMemcpyDtoHAsync_v2(state, to: *mut c_void, from: CUdeviceptr, size: usize, stream: CUstream) {
+        state.copy(stream, [(Side::Host(to as u64), Side::Device(from), size)])?;
+    }
+
+    fn cuMemcpyDtoDAsync_v2(state, to: CUdeviceptr, from: CUdeviceptr, size: usize, stream: CUstream) {
+        state.copy(stream, [(Side::Device(to), Side::Device(from), size)])?;
+    }
+
+    fn cuMemcpy2DAsync_v2(state, copy: *const CUDA_MEMCPY2D, stream: CUstream) {
+        let copy = *copy;
+        valid(copy.WidthInBytes <= copy.srcPitch.min(copy.dstPitch))?;
+        let side = |kind, host: u64, device: u64, offset: usize| match kind {
+            CU_MEMORYTYPE_HOST => Side::Host(host + offset as u64),
+            _ => Side::Device(device + offset as u64),
+        };
+        state.copy(stream, (0..copy.Height).map(|row| {
+            let to = (copy.dstY + row) * copy.dstPitch + copy.dstXInBytes;
+            let from = (copy.srcY + row) * copy.srcPitch + copy.srcXInBytes;
+            (
+                side(copy.dstMemoryType, copy.dstHost as u64, copy.dstDevice, to),
+                side(copy.srcMemoryType, copy.srcHost as u64, copy.srcDevice, from),
+                copy.WidthInBytes,
+            )
+        }))?;
+    }
+
+    fn cuMemcpyBatchAsync(state, to: *mut CUdeviceptr, from: *mut CUdeviceptr, sizes: *mut usize, count: usize,
+        attributes: *mut CUmemcpyAttributes, firsts: *mut usize, attribute_count: usize, failed: *mut usize, stream: CUstream) {
+        valid(stream.addr() > 1 && (1..=count).contains(&attribute_count) && *firsts == 0 && (*attributes).srcAccessOrder != 0)?;
+        state.copy(stream, (0..count).map(|i| (Side::Host(*to.add(i)), Side::Host(*from.add(i)), *sizes.add(i))))?;
+    }
+
+    fn cuMemsetD8Async(state, address: CUdeviceptr, value: u8, count: usize, stream: CUstream) {
+        state.fill(stream, address, &[value], count)?;
+    }
+
+    fn cuMemsetD16Async(state, address: CUdeviceptr, value: u16, count: usize, stream: CUstream) {
+        state.fill(stream, address, &value.to_ne_bytes(), count)?;
+    }
+
+    fn cuMemsetD32Async(state, address: CUdeviceptr, value: u32, count: usize, stream: CUstream) {
+        state.fill(stream, address, &value.to_ne_bytes(), count)?;
+    }
+}

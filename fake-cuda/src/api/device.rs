@@ -1,0 +1,141 @@
+//! Devices and contexts.
+
+use std::ffi::{c_char, c_int};
+
+use doorbell_sys::*;
+
+use crate::profile::{DEVICE_MEMORY, Profile};
+use crate::state::{CONTEXT_HANDLES, CURRENT, Outcome, State, require, valid};
+
+impl State {
+    fn index(&self, device: CUdevice) -> Outcome<usize> {
+        require((device as usize) < self.contexts.len(), CUDA_ERROR_INVALID_DEVICE)
+            .map(|()| device as usize)
+    }
+}
+
+fn handle(device: usize) -> CUcontext {
+    std::ptr::from_ref(&CONTEXT_HANDLES[device]).cast_mut().cast()
+}
+
+pub unsafe fn write_text(text: &str, to: *mut c_char, room: usize) {
+    let len = text.len().min(room - 1);
+    unsafe {
+        to.copy_from(text.as_ptr().cast(), len);
+        to.add(len).write(0);
+    }
+}
+
+fn attribute(profile: &Profile, attribute: CUdevice_attribute) -> Outcome<i32> {
+    let since = |version, value| valid(profile.version >= version).map(|()| value);
+    Ok(match attribute {
+        CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT => 4,
+        CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE => 1 << 20,
+        CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR => profile.capability.0,
+        CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR => profile.capability.1,
+        CU_DEVICE_ATTRIBUTE_ASYNC_ENGINE_COUNT => profile.copy_engines,
+        CU_DEVICE_ATTRIBUTE_INTEGRATED => profile.integrated.into(),
+        CU_DEVICE_ATTRIBUTE_CAN_MAP_HOST_MEMORY
+        | CU_DEVICE_ATTRIBUTE_MANAGED_MEMORY
+        | CU_DEVICE_ATTRIBUTE_UNIFIED_ADDRESSING => 1,
+        CU_DEVICE_ATTRIBUTE_HOST_REGISTER_SUPPORTED => profile.register.into(),
+        CU_DEVICE_ATTRIBUTE_HOST_NATIVE_ATOMIC_SUPPORTED => profile.host_atomics.into(),
+        CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS => profile.concurrent_managed.into(),
+        CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS
+        | CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS_USES_HOST_PAGE_TABLES => {
+            profile.host_page_tables.into()
+        }
+        CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED => profile.vmm.into(),
+        CU_DEVICE_ATTRIBUTE_READ_ONLY_HOST_REGISTER_SUPPORTED => {
+            since(11010, (!profile.integrated).into())?
+        }
+        CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED => since(11020, 1)?,
+        CU_DEVICE_ATTRIBUTE_HOST_NUMA_ID => since(12020, -1)?,
+        1..CU_DEVICE_ATTRIBUTE_MAX => 0,
+        _ => return Err(CUDA_ERROR_INVALID_VALUE),
+    })
+}
+
+exports! {
+    fn cuInit(state, flags: u32) {
+        valid(flags == 0)?;
+        require(state.profile.devices > 0, CUDA_ERROR_NO_DEVICE)?;
+        state.initialised = true;
+    }
+
+    fn cuDriverGetVersion(state, version: *mut c_int) {
+        *version = state.profile.version as c_int;
+    }
+
+    fn cuDeviceGetCount(state, count: *mut c_int) {
+        *count = state.profile.devices as c_int;
+    }
+
+    fn cuDeviceGet(state, device: *mut CUdevice, ordinal: c_int) {
+        *device = state.index(ordinal)? as CUdevice;
+    }
+
+    fn cuDeviceGetName(state, name: *mut c_char, room: c_int, device: CUdevice) {
+        state.index(device)?;
+        write_text(&format!("fake {} GPU", state.profile.name), name, room as usize);
+    }
+
+    fn cuDeviceGetPCIBusId(state, id: *mut c_char, room: c_int, device: CUdevice) {
+        let on_pci = !state.profile.integrated || state.profile.host_page_tables;
+        let bus = if on_pci { 0xfa + state.index(device)? } else { 0 };
+        write_text(&format!("0000:{bus:02X}:00.0"), id, room as usize);
+    }
+
+    fn cuDeviceTotalMem_v2(state, bytes: *mut usize, device: CUdevice) {
+        *bytes = state.index(device).map(|_| DEVICE_MEMORY)?;
+    }
+
+    fn cuDeviceGetAttribute(state, value: *mut c_int, which: CUdevice_attribute, device: CUdevice) {
+        *value = state.index(device).and(attribute(&state.profile, which))?;
+    }
+
+    fn cuDevicePrimaryCtxRetain(state, context: *mut CUcontext, device: CUdevice) {
+        let device = state.index(device)?;
+        state.contexts[device].retained += 1;
+        *context = handle(device);
+    }
+
+    fn cuDevicePrimaryCtxRelease(state, device: CUdevice) {
+        let device = state.index(device)?;
+        if state.contexts[device].retained == 0 {
+            return state.violation("a context is released twice");
+        }
+        state.contexts[device].retained -= 1;
+        if state.contexts[device].retained == 0 {
+            state.contexts[device].dead = None;
+            let leaks = state.live(Some(device));
+            if !leaks.is_empty() {
+                return state.violation(format!("a context ends with leaks: {}", leaks.join(", ")));
+            }
+        }
+    }
+
+    fn cuCtxGetCurrent(state, context: *mut CUcontext) {
+        *context = CURRENT.get().map_or(std::ptr::null_mut(), handle);
+    }
+
+    fn cuCtxSetCurrent(state, context: CUcontext) {
+        let device = (0..state.contexts.len()).find(|&device| handle(device) == context);
+        require(device.is_some() || context.is_null(), CUDA_ERROR_INVALID_CONTEXT)?;
+        CURRENT.set(device);
+    }
+
+    fn cuCtxSynchronize(state) {
+        let device = state.device()?;
+        let capturing = state.streams.iter().filter(|(_, stream)| stream.device == device && stream.capture.is_some());
+        let spoiled = Vec::from_iter(capturing.map(|(&key, _)| key)).into_iter().map(|key| state.not_capturing(key));
+        spoiled.fold(Ok(()), Result::and)?;
+        let streams = state.streams.iter().filter(|(_, stream)| stream.device == device);
+        let tails: Vec<_> = streams.map(|(&key, _)| state.tail(key)).collect();
+        state.wait(&tails)?;
+    }
+
+    fn cuCtxGetStreamPriorityRange(state, least: *mut c_int, greatest: *mut c_int) {
+        (*least, *greatest) = state.device().map(|_| (0, -5))?;
+    }
+}

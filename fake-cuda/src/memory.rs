@@ -1,0 +1,184 @@
+//! The fake's address space. Device memory is host memory that only the fake touches.
+
+use std::collections::BTreeMap;
+use std::os::fd::OwnedFd;
+
+use doorbell_sys::*;
+
+use crate::profile::DEVICE_MEMORY;
+use crate::state::{Outcome, State, require, valid};
+
+#[derive(Default)]
+pub struct Memory {
+    pub regions: BTreeMap<u64, Region>,
+    /// Address to size and device.
+    pub reservations: BTreeMap<u64, (usize, usize)>,
+    /// Handle to file, size and device.
+    pub physical: BTreeMap<u64, (OwnedFd, usize, usize)>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Region {
+    pub id: usize,
+    pub device: usize,
+    pub size: usize,
+    pub kind: Kind,
+    pub readable: bool,
+    pub writable: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Kind {
+    Device,
+    Pooled,
+    Managed { with_host: bool },
+    Pinned,
+    Registered,
+    Mapping,
+}
+
+impl Kind {
+    pub fn is_host(self) -> bool {
+        matches!(self, Self::Pinned | Self::Registered)
+    }
+}
+
+pub fn map_anonymous(size: usize, protection: i32) -> Outcome<u64> {
+    let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
+    let start = unsafe { libc::mmap(std::ptr::null_mut(), size, protection, flags, -1, 0) };
+    require(start != libc::MAP_FAILED, CUDA_ERROR_OUT_OF_MEMORY).map(|()| start as u64)
+}
+
+impl Memory {
+    pub fn find(&self, address: u64) -> Option<(u64, &Region)> {
+        let (&start, region) = self.regions.range(..=address).next_back()?;
+        (address < start + region.size as u64).then_some((start, region))
+    }
+
+    pub fn overlaps(&self, address: u64, size: usize) -> bool {
+        let last = self.regions.range(..address + size as u64).next_back();
+        last.is_some_and(|(start, region)| start + region.size as u64 > address)
+    }
+
+    /// The regions that a range lies in, if the GPU may use all of it. Only VMM mappings adjoin.
+    pub fn span(&self, mut address: u64, size: usize, write: bool) -> Option<Vec<&Region>> {
+        let (end, mut found) = (address.checked_add(size as u64)?, Vec::<&Region>::new());
+        while address < end {
+            let (start, region) = self.find(address)?;
+            let adjoins = found
+                .last()
+                .is_none_or(|last| last.kind == Kind::Mapping && region.kind == Kind::Mapping);
+            if !adjoins || !region.readable || (write && !region.writable) {
+                return None;
+            }
+            found.push(region);
+            address = start + region.size as u64;
+        }
+        Some(found)
+    }
+
+    pub fn pinned_bytes(&self) -> usize {
+        self.regions.values().filter(|region| region.kind.is_host()).map(|region| region.size).sum()
+    }
+
+    pub fn free_bytes(&self, device: usize) -> usize {
+        let regions = self
+            .regions
+            .values()
+            .filter(|r| r.device == device && !r.kind.is_host() && r.kind != Kind::Mapping);
+        let physical =
+            self.physical.values().filter(|entry| entry.2 == device).map(|entry| entry.1);
+        DEVICE_MEMORY - regions.map(|region| region.size).chain(physical).sum::<usize>()
+    }
+
+    pub fn live(&self) -> impl Iterator<Item = (usize, String)> {
+        (self.regions.values().map(|region| {
+            (region.device, format!("{:?} memory of {} bytes", region.kind, region.size))
+        }))
+        .chain(self.reservations.values().map(|entry| (entry.1, "reservation".into())))
+        .chain(self.physical.values().map(|entry| (entry.2, "physical memory".into())))
+    }
+}
+
+impl State {
+    pub fn add_region(
+        &mut self,
+        address: u64,
+        size: usize,
+        kind: Kind,
+        (readable, writable): (bool, bool),
+    ) -> Outcome {
+        let region = Region {
+            id: self.new_handle(),
+            device: self.device()?,
+            size,
+            kind,
+            readable,
+            writable,
+        };
+        self.memory.regions.insert(address, region);
+        Ok(())
+    }
+
+    pub fn check_room(&mut self, size: usize, on_host: bool) -> Outcome {
+        let device = self.device()?;
+        valid(size > 0)?;
+        let room = if on_host {
+            self.profile.pin_limit - self.memory.pinned_bytes()
+        } else {
+            self.memory.free_bytes(device)
+        };
+        require(size <= room, CUDA_ERROR_OUT_OF_MEMORY)
+    }
+
+    pub fn allocate(&mut self, size: usize, kind: Kind) -> Outcome<u64> {
+        self.check_room(size, kind.is_host())?;
+        let address = map_anonymous(size, libc::PROT_READ | libc::PROT_WRITE)?;
+        // Nothing promises zeros.
+        unsafe { std::ptr::write_bytes(address as *mut u8, 0xa5, size.min(64 << 10)) };
+        self.add_region(address, size, kind, (true, true)).map(|()| address)
+    }
+
+    /// Takes a region out without waiting. The result says whether its pages may go too.
+    pub fn remove_region(
+        &mut self,
+        address: u64,
+        fits: impl Fn(&Region) -> bool,
+    ) -> Outcome<Option<usize>> {
+        let Some(region) = self.memory.regions.get(&address).filter(|region| fits(region)).cloned()
+        else {
+            return self
+                .violation(format!("{address:#x} is freed twice, or by the wrong function"));
+        };
+        self.check_current(region.device)?;
+        self.memory.regions.remove(&address);
+        Ok(self.check_unused(region.id).then_some(region.size))
+    }
+
+    pub fn free(&mut self, address: u64, fits: impl Fn(&Region) -> bool) -> Outcome {
+        if let Some(size) = self.remove_region(address, fits)? {
+            unsafe { libc::munmap(address as *mut _, size) };
+        }
+        Ok(())
+    }
+
+    /// The ids of the regions behind a range that queued work will use as device memory.
+    pub fn device_range(&mut self, address: u64, size: usize, write: bool) -> Outcome<Vec<usize>> {
+        match self.memory.span(address, size, write) {
+            Some(regions) => Ok(regions.iter().map(|region| region.id).collect()),
+            None => self.violation(format!(
+                "{size} bytes at {address:#x} are out of bounds, freed or not accessible"
+            )),
+        }
+    }
+
+    /// The same for host memory, which may also be pageable.
+    pub fn host_range(&mut self, address: u64, size: usize, write: bool) -> Outcome<Vec<usize>> {
+        if self.memory.find(address).is_none() {
+            return Ok(Vec::new());
+        }
+        // The real driver also refuses a range that starts pinned and runs on past the end.
+        valid(self.memory.span(address, size, false).is_some())?;
+        self.device_range(address, size, write)
+    }
+}

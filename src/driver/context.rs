@@ -1,0 +1,154 @@
+//! The primary context, and which context is current on a thread.
+
+use std::marker::PhantomData;
+use std::ptr;
+use std::sync::Arc;
+
+use super::call::release;
+use super::{Device, Driver, Error, Handle, Result};
+use crate::sys;
+
+/// A GPU's primary context: the one that PyTorch, CuPy and cudarc use too, so that they all share
+/// memory and streams. Clones refer to the same context, and everything made from it keeps it alive.
+#[derive(Clone, Debug)]
+#[doc(alias = "CUcontext")]
+pub struct Gpu(Arc<Context>);
+
+#[derive(Debug)]
+struct Context {
+    device: Device,
+    raw: Handle<sys::CUctx_st>,
+    retained: bool,
+}
+
+impl Device {
+    /// `cuDevicePrimaryCtxRetain`: opens the primary context, leaving its flags as they are.
+    #[doc(alias = "cuDevicePrimaryCtxRetain")]
+    pub fn open(&self) -> Result<Gpu> {
+        self.driver().process.check()?;
+        let mut raw = Handle::null();
+        // SAFETY: the pointer is to a local.
+        unsafe { call!(self.driver(), cuDevicePrimaryCtxRetain(&mut raw.0, self.as_raw())) }?;
+        Ok(Gpu(Arc::new(Context { device: self.clone(), raw, retained: true })))
+    }
+}
+
+impl Gpu {
+    /// Loads the driver and opens the GPU with this ordinal.
+    pub fn open(ordinal: usize) -> Result<Self> {
+        Driver::load()?.device(ordinal)?.open()
+    }
+
+    /// The device, for its name and attributes.
+    pub fn device(&self) -> &Device {
+        &self.0.device
+    }
+
+    /// The driver.
+    #[inline]
+    pub fn driver(&self) -> &Driver {
+        self.0.device.driver()
+    }
+
+    /// `cuCtxSetCurrent`: makes this context current until the guard is dropped, which puts the
+    /// previous one back. Every method does this for itself; raw calls need it.
+    #[doc(alias = "cuCtxSetCurrent")]
+    #[inline]
+    pub fn make_current(&self) -> Result<Current<'_>> {
+        let previous = self.current()?;
+        if previous == self.as_raw() {
+            return Ok(Current { restore: None, thread: PhantomData });
+        }
+        // SAFETY: the context lives as long as `self`.
+        unsafe { call!(self.driver(), cuCtxSetCurrent(self.as_raw())) }?;
+        Ok(Current { restore: Some((self, previous)), thread: PhantomData })
+    }
+
+    /// The calling thread's context, whichever it is.
+    #[inline]
+    pub(super) fn current(&self) -> Result<sys::CUcontext> {
+        self.driver().process.check()?;
+        let mut current = ptr::null_mut();
+        // SAFETY: the pointer is to a local.
+        unsafe { call!(self.driver(), cuCtxGetCurrent(&mut current)) }?;
+        Ok(current)
+    }
+
+    /// `cuCtxSynchronize`: waits for all work in the context, other libraries' too. While any
+    /// thread is capturing a graph, it fails and spoils that capture.
+    #[doc(alias = "cuCtxSynchronize")]
+    pub fn wait(&self) -> Result<()> {
+        // SAFETY: it takes no argument.
+        unsafe { call!(self => cuCtxSynchronize()) }
+    }
+
+    /// `cuMemGetInfo`: the bytes of device memory that are free.
+    #[doc(alias = "cuMemGetInfo")]
+    pub fn free_memory(&self) -> Result<usize> {
+        let (mut free, mut total) = (0, 0);
+        // SAFETY: the pointers are to locals.
+        unsafe { call!(self => cuMemGetInfo_v2(&mut free, &mut total)) }?;
+        Ok(free)
+    }
+
+    /// Fails unless the `thing` of `owner` may be used on this GPU.
+    #[inline]
+    pub(crate) fn check_owns(&self, owner: &Gpu, thing: &'static str) -> Result<()> {
+        if self == owner { Ok(()) } else { Err(Error::WrongDevice(thing)) }
+    }
+
+    /// The raw handle.
+    #[inline]
+    pub fn as_raw(&self) -> sys::CUcontext {
+        self.0.raw.0
+    }
+
+    /// Uses a context that something else owns.
+    ///
+    /// # Safety
+    /// `raw` must be a context on `device` that outlives the result and all that is made from it.
+    pub unsafe fn borrow_raw(device: &Device, raw: sys::CUcontext) -> Self {
+        Self(Arc::new(Context { device: device.clone(), raw: Handle(raw), retained: false }))
+    }
+}
+
+/// Two are equal if they are the same context.
+impl PartialEq for Gpu {
+    #[inline]
+    fn eq(&self, other: &Self) -> bool {
+        self.as_raw() == other.as_raw()
+    }
+}
+
+impl Eq for Gpu {}
+
+impl Drop for Context {
+    fn drop(&mut self) {
+        let driver = self.device.driver();
+        if self.retained && driver.process.check().is_ok() {
+            // SAFETY: this gives up the reference that `open` took, and nothing of ours is left.
+            release(|| unsafe { call!(driver, cuDevicePrimaryCtxRelease(self.device.as_raw())) });
+        }
+    }
+}
+
+/// Keeps a context current on this thread: see [`Gpu::make_current`].
+#[derive(Debug)]
+#[must_use = "the previous context comes back when this is dropped"]
+pub struct Current<'a> {
+    restore: Option<(&'a Gpu, sys::CUcontext)>,
+    thread: PhantomData<*const ()>,
+}
+
+impl Drop for Current<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        if let Some((gpu, previous)) = self.restore {
+            release(|| {
+                gpu.driver().process.check()?;
+                // SAFETY: `previous` was current on this thread, so it is a context or null.
+                unsafe { call!(gpu.driver(), cuCtxSetCurrent(previous)) }
+            });
+        }
+    }
+}

@@ -1,0 +1,182 @@
+//! Launching a kernel: its grid and its arguments.
+
+use std::ffi::c_void;
+use std::ptr;
+
+use bytemuck::Pod;
+
+use super::{
+    DeviceBuffer, DeviceSlice, Error, Gpu, Kernel, Mapped, MappedMut, Queue, Result, Signal,
+};
+use crate::sys::CUdeviceptr;
+
+/// How many blocks a launch has, how many threads each has, and their dynamic shared memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Grid {
+    /// Blocks in x, y and z.
+    pub blocks: [u32; 3],
+    /// Threads of each block in x, y and z.
+    pub threads: [u32; 3],
+    /// Dynamic shared memory of each block.
+    pub shared_bytes: u32,
+}
+
+impl Grid {
+    /// A single thread.
+    pub const ONE: Self = Self::new(1, 1);
+
+    /// A grid of one dimension.
+    pub const fn new(blocks: u32, threads: u32) -> Self {
+        Self::new_3d([blocks, 1, 1], [threads, 1, 1])
+    }
+
+    /// A grid of up to three.
+    pub const fn new_3d(blocks: [u32; 3], threads: [u32; 3]) -> Self {
+        Self { blocks, threads, shared_bytes: 0 }
+    }
+
+    /// Sets the dynamic shared memory.
+    pub const fn shared(self, shared_bytes: u32) -> Self {
+        Self { shared_bytes, ..self }
+    }
+
+    /// Drops the blocks that `items` would leave idle, for a kernel that strides over its items.
+    pub fn at_most(mut self, items: usize) -> Self {
+        self.blocks[0] = self.blocks_for(items).min(self.blocks[0] as usize) as u32;
+        self
+    }
+
+    /// Sets the blocks in x so that each of `items` has a thread.
+    pub fn covering(mut self, items: usize) -> Result<Self> {
+        let too_many =
+            |_| Error::Invalid(format!("{items} items need more blocks than a grid has"));
+        self.blocks[0] = i32::try_from(self.blocks_for(items)).map_err(too_many)? as u32;
+        Ok(self)
+    }
+
+    fn blocks_for(self, items: usize) -> usize {
+        items.div_ceil(self.threads[0].max(1) as usize).max(1)
+    }
+}
+
+pub trait Sealed {}
+
+/// One argument of a kernel: a number, a [`Value`], or memory that is borrowed for `'q` and passed
+/// as a pointer.
+pub trait KernelArg<'q>: Sealed {
+    #[doc(hidden)]
+    type Raw: Pod;
+
+    #[doc(hidden)]
+    fn into_raw(self, gpu: &Gpu) -> Result<Self::Raw>;
+}
+
+/// Passes any plain data, such as a `#[repr(C)]` struct, by value.
+#[derive(Clone, Copy, Debug)]
+pub struct Value<T>(pub T);
+
+macro_rules! arguments {
+    ($([$($generics:tt)*] $type:ty => $raw:ty, |$this:ident, $gpu:ident| $body:expr;)*) => {$(
+        #[allow(clippy::extra_unused_lifetimes)]
+        impl<'a, $($generics)*> Sealed for $type {}
+        impl<'q, 'a: 'q, $($generics)*> KernelArg<'q> for $type {
+            type Raw = $raw;
+
+            #[inline]
+            fn into_raw(self, $gpu: &Gpu) -> Result<$raw> {
+                let $this = self;
+                $body
+            }
+        }
+    )*};
+}
+
+arguments! {
+    [T: Pod] DeviceSlice<'a, T> => CUdeviceptr, |slice, gpu| gpu.check_owns(slice.gpu(), "device memory").map(|()| slice.as_raw());
+    [T: Pod] &'a DeviceBuffer<T> => CUdeviceptr, |buffer, gpu| buffer.as_slice().into_raw(gpu);
+    [T: Pod] Mapped<'a, T> => CUdeviceptr, |mapped, gpu| mapped.0.into_raw(gpu);
+    [T: Pod] MappedMut<'a, T> => CUdeviceptr, |mapped, gpu| mapped.0.into_raw(gpu);
+    [] &'a Signal => CUdeviceptr, |signal, gpu| signal.address_on(gpu);
+}
+
+macro_rules! numbers {
+    ($($type:ty)*) => {$(
+        impl Sealed for $type {}
+        impl KernelArg<'_> for $type {
+            type Raw = Self;
+
+            #[inline]
+            fn into_raw(self, _: &Gpu) -> Result<Self> {
+                Ok(self)
+            }
+        }
+    )*};
+}
+
+numbers!(u8 u16 u32 u64 usize i8 i16 i32 i64 isize f32 f64);
+
+impl<T: Pod> Sealed for Value<T> {}
+impl<T: Pod> KernelArg<'_> for Value<T> {
+    type Raw = T;
+
+    #[inline]
+    fn into_raw(self, _: &Gpu) -> Result<T> {
+        Ok(self.0)
+    }
+}
+
+/// A kernel's arguments: a tuple of up to 16 [`KernelArg`]s.
+pub trait KernelArgs<'q>: Sealed {
+    /// Lays the arguments out on the stack, and calls `launch` with a list of pointers to them.
+    #[doc(hidden)]
+    fn with_pointers(
+        self,
+        gpu: &Gpu,
+        launch: impl FnOnce(*mut *mut c_void) -> Result<()>,
+    ) -> Result<()>;
+}
+
+macro_rules! tuples {
+    ($($first:ident $($rest:ident)*)?) => {
+        impl<$($first, $($rest),*)?> Sealed for ($($first, $($rest),*)?) {}
+        impl<'q, $($first: KernelArg<'q>, $($rest: KernelArg<'q>),*)?> KernelArgs<'q> for ($($first, $($rest),*)?) {
+            #[inline]
+            #[allow(non_snake_case, unused_variables)]
+            fn with_pointers(self, gpu: &Gpu, launch: impl FnOnce(*mut *mut c_void) -> Result<()>) -> Result<()> {
+                let ($($first, $($rest),*)?) = self;
+                $(let (mut $first, $(mut $rest),*) = ($first.into_raw(gpu)?, $($rest.into_raw(gpu)?),*);)?
+                let mut pointers = [$(ptr::from_mut(&mut $first).cast(), $(ptr::from_mut(&mut $rest).cast(),)*)? ptr::null_mut()];
+                launch(pointers.as_mut_ptr())
+            }
+        }
+        $(tuples!($($rest)*);)?
+    };
+}
+
+tuples!(A B C D E F G H I J K L M N O P);
+
+impl<'q> Queue<'q> {
+    /// `cuLaunchKernel`: runs a kernel.
+    ///
+    /// # Safety
+    /// `args` must match the kernel's parameters in number, size and order. The kernel must stay
+    /// within the memory that they name, must not write through a [`Mapped`], and must end.
+    #[doc(alias = "cuLaunchKernel")]
+    #[inline]
+    pub unsafe fn launch(
+        self,
+        kernel: &'q Kernel,
+        grid: Grid,
+        args: impl KernelArgs<'q>,
+    ) -> Result<()> {
+        let gpu = self.gpu();
+        gpu.check_owns(kernel.gpu(), "kernel")?;
+        let Grid { blocks: [x, y, z], threads: [tx, ty, tz], shared_bytes } = grid;
+        // SAFETY: the kernel and its memory are borrowed for `'q`, the driver copies the arguments
+        // before it returns, and the caller vouches for the rest.
+        args.with_pointers(gpu, |pointers| unsafe {
+            call!(gpu => cuLaunchKernel(kernel.as_raw(), x, y, z, tx, ty, tz, shared_bytes, self.as_raw(), pointers, ptr::null_mut()))
+        })
+    }
+}

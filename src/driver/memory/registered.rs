@@ -1,0 +1,188 @@
+//! Pinning memory that exists already.
+
+use std::ffi::c_void;
+use std::fmt;
+use std::ops::{Deref, DerefMut};
+
+use bytemuck::Pod;
+
+use super::PinnedSlice;
+use super::pinned::pinning_advice;
+use crate::driver::call::release;
+use crate::driver::{Attribute, Code, Gpu, Handle, Rejected, Result};
+use crate::sys;
+
+/// A `Vec` that is pinned until this is dropped. It derefs to [`PinnedSlice`].
+pub struct Registered<T> {
+    // Fields drop in order: the pages are released before they are freed.
+    registration: Registration,
+    items: Vec<T>,
+}
+
+/// A `Vec` that is pinned for the GPU to read, and never to write.
+#[derive(Debug)]
+pub struct RegisteredReadOnly<T>(Registered<T>);
+
+/// Keeps a range pinned, without owning it.
+#[derive(Debug)]
+pub(crate) struct Registration {
+    gpu: Gpu,
+    /// Null if the range is empty or has been released.
+    start: Handle<c_void>,
+}
+
+impl Registration {
+    /// # Safety
+    /// The range must stay mapped, and be writable unless `read_only`, until the result is dropped.
+    pub(crate) unsafe fn new(
+        gpu: &Gpu,
+        start: *const c_void,
+        bytes: usize,
+        read_only: bool,
+    ) -> Result<Self> {
+        let mut flags = sys::CU_MEMHOSTREGISTER_PORTABLE | sys::CU_MEMHOSTREGISTER_DEVICEMAP;
+        gpu.device().require(Attribute::HOST_REGISTER_SUPPORTED, "registering host memory")?;
+        if read_only {
+            gpu.device().require(
+                Attribute::READ_ONLY_HOST_REGISTER_SUPPORTED,
+                "registering read-only memory",
+            )?;
+            flags |= sys::CU_MEMHOSTREGISTER_READ_ONLY;
+        }
+        if bytes == 0 {
+            return Ok(Self { gpu: gpu.clone(), start: Handle::null() });
+        }
+        // SAFETY: passed on to the caller.
+        unsafe { call!(gpu => cuMemHostRegister_v2(start.cast_mut(), bytes, flags)) }
+            .map_err(|error| match error.allocating(bytes, pinning_advice) {
+                error if error.code() == Some(Code::INVALID_VALUE) => error.advise(
+                    "Read-only and writable registrations cannot share a page, as neighbours on the heap may, \
+                     and memory that the CPU may not write must be registered read-only.",
+                ),
+                error => error,
+            })?;
+        Ok(Self { gpu: gpu.clone(), start: Handle(start.cast_mut()) })
+    }
+
+    fn unregister(&self) -> Result<()> {
+        if self.start.0.is_null() {
+            return Ok(());
+        }
+        // SAFETY: queued work would borrow or own the memory, so none is left.
+        unsafe { call!(self.gpu => cuMemHostUnregister(self.start.0)) }
+    }
+
+    /// Drops it, and reports a failure.
+    fn end(mut self) -> Result<()> {
+        self.unregister().map(|()| self.start = Handle::null())
+    }
+}
+
+impl Drop for Registration {
+    fn drop(&mut self) {
+        release(|| self.unregister());
+    }
+}
+
+impl Gpu {
+    /// `cuMemHostRegister`: pins and maps a `Vec` where it is.
+    #[doc(alias = "cuMemHostRegister")]
+    pub fn register<T: Pod>(&self, items: Vec<T>) -> Result<Registered<T>, Rejected<Vec<T>>> {
+        Registered::new(self, items, false)
+    }
+
+    /// [`Gpu::register`] with `CU_MEMHOSTREGISTER_READ_ONLY`. It fails if its first or last page
+    /// also holds memory that is registered for writing, and the other way round.
+    pub fn register_read_only<T: Pod>(
+        &self,
+        items: Vec<T>,
+    ) -> Result<RegisteredReadOnly<T>, Rejected<Vec<T>>> {
+        Registered::new(self, items, true).map(RegisteredReadOnly)
+    }
+
+    /// Pins borrowed memory for as long as `work` runs.
+    pub fn with_registered<T: Pod, R>(
+        &self,
+        items: &mut [T],
+        work: impl FnOnce(&mut PinnedSlice<T>) -> Result<R>,
+    ) -> Result<R> {
+        // SAFETY: the borrow outlasts the registration, which `work` cannot reach to forget.
+        let registration = unsafe {
+            Registration::new(self, items.as_mut_ptr().cast(), size_of_val(items), false)
+        }?;
+        let value = work(PinnedSlice::assume_pinned_mut(items))?;
+        registration.end().map(|()| value)
+    }
+
+    /// [`Gpu::with_registered`] for memory that may not be written, such as a mapped file.
+    ///
+    /// A copy from `items` through another borrow becomes DMA while it is pinned. Let it end before
+    /// `work` does, or it may fault the context.
+    pub fn with_registered_read_only<T: Pod, R>(
+        &self,
+        items: &[T],
+        work: impl FnOnce(&PinnedSlice<T>) -> Result<R>,
+    ) -> Result<R> {
+        // SAFETY: the borrow outlasts the registration, which `work` cannot reach to forget.
+        let registration =
+            unsafe { Registration::new(self, items.as_ptr().cast(), size_of_val(items), true) }?;
+        let value = work(PinnedSlice::assume_pinned(items))?;
+        registration.end().map(|()| value)
+    }
+}
+
+impl<T> Registered<T> {
+    fn new(gpu: &Gpu, mut items: Vec<T>, read_only: bool) -> Result<Self, Rejected<Vec<T>>> {
+        // SAFETY: the `Vec` is kept beside the registration, and never grows or shrinks.
+        match unsafe {
+            Registration::new(gpu, items.as_mut_ptr().cast(), size_of_val(&items[..]), read_only)
+        } {
+            Ok(registration) => Ok(Self { registration, items }),
+            Err(error) => Err(Rejected::new(error, Some(items))),
+        }
+    }
+
+    /// `cuMemHostUnregister`: unpins the `Vec` and gives it back.
+    #[doc(alias = "cuMemHostUnregister")]
+    pub fn unregister(self) -> Result<Vec<T>, Rejected<Vec<T>>> {
+        match self.registration.end() {
+            Ok(()) => Ok(self.items),
+            Err(error) => Err(Rejected::new(error, Some(self.items))),
+        }
+    }
+}
+
+impl<T> RegisteredReadOnly<T> {
+    /// `cuMemHostUnregister`: unpins the `Vec` and gives it back.
+    pub fn unregister(self) -> Result<Vec<T>, Rejected<Vec<T>>> {
+        self.0.unregister()
+    }
+}
+
+impl<T> Deref for Registered<T> {
+    type Target = PinnedSlice<T>;
+
+    fn deref(&self) -> &PinnedSlice<T> {
+        PinnedSlice::assume_pinned(&self.items)
+    }
+}
+
+impl<T> DerefMut for Registered<T> {
+    fn deref_mut(&mut self) -> &mut PinnedSlice<T> {
+        PinnedSlice::assume_pinned_mut(&mut self.items)
+    }
+}
+
+impl<T> Deref for RegisteredReadOnly<T> {
+    type Target = PinnedSlice<T>;
+
+    fn deref(&self) -> &PinnedSlice<T> {
+        &self.0
+    }
+}
+
+impl<T> fmt::Debug for Registered<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Registered({} items at {:p})", self.items.len(), self.items.as_ptr())
+    }
+}

@@ -1,0 +1,137 @@
+//! Plain copies, fills and prefetches.
+
+use bytemuck::Pod;
+
+use super::Queue;
+use crate::driver::memory::same_length;
+use crate::driver::{Attribute, DeviceSlice, Error, Location, PinnedSlice, Result};
+
+impl<'q> Queue<'q> {
+    /// `cuMemcpyHtoDAsync`: copies from pinned memory by DMA.
+    #[doc(alias = "cuMemcpyHtoDAsync")]
+    #[inline]
+    pub fn upload<T: Pod>(
+        self,
+        from: &'q PinnedSlice<T>,
+        to: impl Into<DeviceSlice<'q, T>>,
+    ) -> Result<()> {
+        self.upload_pageable(from, to)
+    }
+
+    /// `cuMemcpyDtoHAsync`: copies to pinned memory by DMA.
+    #[doc(alias = "cuMemcpyDtoHAsync")]
+    #[inline]
+    pub fn download<T: Pod>(
+        self,
+        from: impl Into<DeviceSlice<'q, T>>,
+        to: &'q mut PinnedSlice<T>,
+    ) -> Result<()> {
+        self.download_pageable(from, to)
+    }
+
+    /// `cuMemcpyHtoDAsync`: copies from ordinary memory. The driver stages it on the calling
+    /// thread, so this is slow and may block; see [`Copier`](crate::transfer::Copier).
+    #[inline]
+    pub fn upload_pageable<T: Pod>(
+        self,
+        from: &'q [T],
+        to: impl Into<DeviceSlice<'q, T>>,
+    ) -> Result<()> {
+        let to = self.own(to)?;
+        let Some(bytes) = same_length::<T>(from.len(), to.len())? else { return Ok(()) };
+        // SAFETY: both have `bytes` bytes, and are borrowed for `'q`.
+        unsafe {
+            call!(self.gpu => cuMemcpyHtoDAsync_v2(to.as_raw(), from.as_ptr().cast(), bytes, self.raw))
+        }
+    }
+
+    /// `cuMemcpyDtoHAsync`: copies to ordinary memory, as slowly, and may block.
+    #[inline]
+    pub fn download_pageable<T: Pod>(
+        self,
+        from: impl Into<DeviceSlice<'q, T>>,
+        to: &'q mut [T],
+    ) -> Result<()> {
+        let from = self.own(from)?;
+        let Some(bytes) = same_length::<T>(from.len(), to.len())? else { return Ok(()) };
+        // SAFETY: both have `bytes` bytes and are borrowed for `'q`, and any bytes are a valid `T`.
+        unsafe {
+            call!(self.gpu => cuMemcpyDtoHAsync_v2(to.as_mut_ptr().cast(), from.as_raw(), bytes, self.raw))
+        }
+    }
+
+    /// `cuMemcpyDtoDAsync`: copies between two ranges of device memory that do not overlap.
+    #[doc(alias = "cuMemcpyDtoDAsync")]
+    #[inline]
+    pub fn copy<T: Pod>(
+        self,
+        from: impl Into<DeviceSlice<'q, T>>,
+        to: impl Into<DeviceSlice<'q, T>>,
+    ) -> Result<()> {
+        let (from, to) = (self.own(from)?, self.own(to)?);
+        let Some(bytes) = same_length::<T>(from.len(), to.len())? else { return Ok(()) };
+        from.check_apart(to)?;
+        // SAFETY: both have `bytes` bytes, and are borrowed for `'q`.
+        unsafe {
+            call!(self.gpu => cuMemcpyDtoDAsync_v2(to.as_raw(), from.as_raw(), bytes, self.raw))
+        }
+    }
+
+    /// `cuMemsetD8Async`, `D16` or `D32`: sets every item to `value`, whose bytes must repeat every
+    /// 1, 2 or 4. That holds for any type of those sizes, and for zero of any type.
+    #[doc(alias = "cuMemsetD8Async", alias = "cuMemsetD16Async", alias = "cuMemsetD32Async")]
+    pub fn fill<T: Pod>(self, to: impl Into<DeviceSlice<'q, T>>, value: T) -> Result<()> {
+        let to = self.own(to)?;
+        let (address, bytes) = (to.as_raw(), to.size());
+        if bytes == 0 {
+            return Ok(());
+        }
+        let value = bytemuck::bytes_of(&value);
+        let repeats = |unit: &&[u8]| value.chunks(unit.len()).all(|part| part == *unit);
+        let unit = [1, 2, 4].into_iter().filter_map(|width| value.get(..width)).find(repeats);
+        // SAFETY: each call sets the slice's `bytes` bytes, which are borrowed for `'q`.
+        unsafe {
+            match unit {
+                Some(&[a]) => call!(self.gpu => cuMemsetD8Async(address, a, bytes, self.raw)),
+                Some(&[a, b]) => {
+                    call!(self.gpu => cuMemsetD16Async(address, u16::from_ne_bytes([a, b]), bytes / 2, self.raw))
+                }
+                Some(&[a, b, c, d]) => {
+                    call!(self.gpu => cuMemsetD32Async(address, u32::from_ne_bytes([a, b, c, d]), bytes / 4, self.raw))
+                }
+                _ => Err(Error::Invalid(format!(
+                    "memset repeats 1, 2 or 4 bytes, and this value of {} bytes is no such pattern",
+                    value.len()
+                ))),
+            }
+        }
+    }
+
+    /// `cuMemPrefetchAsync`: moves managed memory, lent by
+    /// [`Scope::managed`](crate::driver::Scope::managed), before it is touched.
+    #[doc(alias = "cuMemPrefetchAsync")]
+    pub fn prefetch<T: Pod>(self, managed: DeviceSlice<'q, T>, to: Location) -> Result<()> {
+        let managed = self.own(managed)?;
+        self.gpu
+            .device()
+            .require(Attribute::CONCURRENT_MANAGED_ACCESS, "prefetching managed memory")?;
+        if managed.size() == 0 {
+            return Ok(());
+        }
+        // SAFETY: the range is borrowed for `'q`, and the driver refuses one that is not managed.
+        unsafe {
+            call!(self.gpu => cuMemPrefetchAsync(managed.as_raw(), managed.size(), to.device(self.gpu), self.raw))
+        }
+    }
+
+    /// The slice, if it is on this queue's GPU.
+    #[inline]
+    pub(super) fn own<T: Pod>(
+        self,
+        slice: impl Into<DeviceSlice<'q, T>>,
+    ) -> Result<DeviceSlice<'q, T>> {
+        let slice = slice.into();
+        self.gpu.check_owns(slice.gpu(), "device memory")?;
+        Ok(slice)
+    }
+}

@@ -1,0 +1,69 @@
+//! Putting work into a stream.
+
+mod batch;
+mod copy;
+mod order;
+mod rect;
+
+use std::marker::PhantomData;
+
+pub use batch::Batch;
+pub use order::Until;
+pub use rect::Rect;
+
+use super::{Error, Gpu, Graph, Result, Stream};
+use crate::sys;
+
+/// A way into one stream. Each method makes one driver call and returns without waiting; whatever
+/// the work uses stays borrowed for `'q`, which outlasts the work.
+#[derive(Clone, Copy, Debug)]
+pub struct Queue<'q> {
+    gpu: &'q Gpu,
+    raw: sys::CUstream,
+    capturing: bool,
+    /// Invariant, so that `'q` cannot be shortened to let a shorter borrow in.
+    borrows: PhantomData<&'q mut &'q ()>,
+}
+
+impl<'q> Queue<'q> {
+    /// Whoever calls this must see to it that the stream's work ends before `'q` does.
+    #[inline]
+    pub(crate) fn new(stream: &'q Stream) -> Self {
+        Self { gpu: stream.gpu(), raw: stream.as_raw(), capturing: false, borrows: PhantomData }
+    }
+
+    pub(super) fn capturing(gpu: &'q Gpu, raw: sys::CUstream) -> Self {
+        Self { gpu, raw, capturing: true, borrows: PhantomData }
+    }
+
+    /// `cuGraphLaunch`: runs a graph.
+    #[doc(alias = "cuGraphLaunch")]
+    #[inline]
+    pub fn replay<H>(self, graph: &'q Graph<'_, H>) -> Result<()> {
+        self.refuse_capture("a graph cannot be replayed")?;
+        self.gpu.check_owns(graph.gpu(), "graph")?;
+        // SAFETY: the graph is borrowed for `'q`, and with it all that it names.
+        unsafe { call!(self.gpu => cuGraphLaunch(graph.as_raw().1, self.raw)) }
+    }
+
+    #[inline]
+    fn refuse_capture(self, what: &str) -> Result<()> {
+        if self.capturing {
+            Err(Error::Invalid(format!("{what} during a capture")))
+        } else {
+            Ok(())
+        }
+    }
+
+    /// The stream's GPU.
+    #[inline]
+    pub fn gpu(self) -> &'q Gpu {
+        self.gpu
+    }
+
+    /// The stream's raw handle.
+    #[inline]
+    pub fn as_raw(self) -> sys::CUstream {
+        self.raw
+    }
+}

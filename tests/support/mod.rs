@@ -1,0 +1,123 @@
+//! What the tests share: a GPU to test on, fake or real, and the program.
+#![allow(dead_code, unused_imports, clippy::undocumented_unsafe_blocks)]
+
+mod fake;
+
+use std::ffi::OsStr;
+use std::ops::Deref;
+use std::process::Command;
+use std::{env, iter};
+
+use doorbell::Gpu;
+pub use fake::Fake;
+pub use fake_cuda::profile;
+
+/// Whether DOORBELL_TEST_GPU=1 asks for the real driver.
+pub fn on_real_gpu() -> bool {
+    env::var_os("DOORBELL_TEST_GPU").is_some_and(|value| value == "1")
+}
+
+/// An open GPU. If it is fake, dropping it fails the test on any violation or leak.
+pub struct TestGpu {
+    gpu: Gpu,
+    pub fake: Option<Fake>,
+}
+
+impl Deref for TestGpu {
+    type Target = Gpu;
+    fn deref(&self) -> &Gpu {
+        &self.gpu
+    }
+}
+
+impl TestGpu {
+    pub fn fake(profile: profile::Profile) -> Self {
+        let fake = Fake::new(profile);
+        Self { gpu: fake.gpu(), fake: Some(fake) }
+    }
+
+    /// For a test that leaks on purpose.
+    pub fn allow_leaks(&self) {
+        self.fake.iter().for_each(Fake::allow_leaks);
+    }
+}
+
+/// The real GPU if it is asked for, and otherwise a fake discrete one.
+pub fn gpu() -> TestGpu {
+    // One reference is kept for good, because opening a real context takes a good part of a second.
+    static REAL: std::sync::LazyLock<Gpu> = std::sync::LazyLock::new(|| Gpu::open(0).unwrap());
+    if on_real_gpu() {
+        TestGpu { gpu: REAL.clone(), fake: None }
+    } else {
+        TestGpu::fake(profile::DISCRETE)
+    }
+}
+
+/// The real GPU if it is asked for, and otherwise each fake one in turn.
+pub fn every_gpu() -> impl Iterator<Item = TestGpu> {
+    let others = profile::WORKING.into_iter().skip(1).filter(|_| !on_real_gpu());
+    iter::once_with(gpu).chain(others.map(TestGpu::fake))
+}
+
+/// Runs a program of this target, through the emulator if cargo runs the tests through one.
+pub fn target_command(program: impl AsRef<OsStr>) -> Command {
+    let variable =
+        format!("CARGO_TARGET_{}_UNKNOWN_LINUX_GNU_RUNNER", env::consts::ARCH.to_uppercase());
+    let runner = env::var(variable).unwrap_or_default();
+    let mut words = runner.split_whitespace().map(OsStr::new).chain([program.as_ref()]);
+    let mut command = Command::new(words.next().unwrap());
+    command.args(words);
+    command
+}
+
+/// The `doorbell` program. DOORBELL_BIN names it where the tests have been moved to another machine.
+pub fn doorbell() -> Command {
+    target_command(
+        env::var_os("DOORBELL_BIN")
+            .unwrap_or(option_env!("CARGO_BIN_EXE_doorbell").unwrap_or("doorbell").into()),
+    )
+}
+
+/// The program, on the same kind of GPU as `gpu`.
+pub fn doorbell_on(gpu: &TestGpu) -> Command {
+    gpu.fake.as_ref().map_or_else(doorbell, Fake::doorbell)
+}
+
+/// The program, on a machine with no driver.
+pub fn doorbell_without_driver() -> Command {
+    let mut command = doorbell();
+    command.env("DOORBELL_LIBCUDA", "/nonexistent/libcuda.so.1");
+    command
+}
+
+/// Bytes that depend on the seed and on their position.
+pub fn random_bytes(len: usize, seed: u64) -> Vec<u8> {
+    let mut bytes = vec![0; len];
+    fastrand::Rng::with_seed(seed).fill(&mut bytes);
+    bytes
+}
+
+/// Runs the calling test again in a process of its own, and gives the parent its output. In that
+/// process it gives `None`.
+pub fn in_own_process() -> Option<std::process::Output> {
+    const MARK: &str = "DOORBELL_TEST_CHILD";
+    env::var_os(MARK).is_none().then(|| {
+        let mut command = target_command(env::current_exe().unwrap());
+        command
+            .args([std::thread::current().name().unwrap(), "--exact", "--nocapture"])
+            .env(MARK, "1")
+            .output()
+            .unwrap()
+    })
+}
+
+/// Whether this is the process of its own in which the calling test is to run. The parent checks
+/// that it passes there.
+pub fn is_own_process() -> bool {
+    let Some(output) = in_own_process() else { return true };
+    let (out, error) =
+        (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
+    println!("{out}{error}");
+    assert!(out.contains(" 1 passed"), "{}", output.status);
+    false
+}

@@ -1,0 +1,320 @@
+//! Many small pieces in one submission.
+//!
+//! The copy engine needs over a microsecond for each piece, however small. A kernel that reads a
+//! list needs none, and ordinary memory has to be staged anyway, so it is packed on the way.
+
+use std::ops::Range;
+
+use bytemuck::Pod;
+
+use super::Copier;
+use super::crew::Crew;
+use super::lane::{self, Lane};
+use crate::driver::{DeviceSlice, Grid, Handle, Kernel, PinnedSlice, Result, Stream, same_length};
+use crate::units::{KIB, MIB};
+
+/// The mean sizes of pinned pieces for which the kernel is fastest: `bench gather/by-size`.
+const KERNEL_SIZES: Range<usize> = 64..512 * KIB;
+/// The most that one block of the kernel copies, so that a large piece is shared among several.
+const BLOCK_BYTES: usize = 16 * KIB;
+/// The device memory that packed pieces pass through.
+const SCRATCH_BYTES: usize = 32 * MIB;
+
+/// A way to move the pieces.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Method {
+    /// One kernel reads or writes them where they are.
+    Kernel,
+    /// The CPU packs them into the ring, and a kernel spreads them if they are apart on the device.
+    Packing,
+    /// The copy engine takes each.
+    Batch,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Direction {
+    Up,
+    Down,
+}
+
+#[derive(Clone)]
+struct Piece {
+    host: Handle<u8>,
+    device: u64,
+    size: usize,
+}
+
+/// Pieces whose memory is borrowed for as long as this lives, the host's mutably if they go down.
+struct Pieces<'a> {
+    copier: &'a Copier,
+    stream: &'a Stream,
+    direction: Direction,
+    list: Vec<Piece>,
+}
+
+impl Copier {
+    /// Copies each host slice to its device slice, after the work that is in `stream`. It returns
+    /// when the data has arrived.
+    ///
+    /// Pieces may have any size and alignment, and be in pinned or ordinary memory. If one has the
+    /// wrong length or GPU, nothing is copied. Where destinations overlap, either may win.
+    ///
+    /// ```
+    /// # fn main() -> doorbell::Result<()> {
+    /// # fake_cuda::stand_in(env!("OUT_DIR"));
+    /// # let gpu = doorbell::Gpu::open(0)?;
+    /// # let (copier, stream) = (doorbell::Copier::new(&gpu)?, gpu.stream()?);
+    /// let (table, batch) = (vec![0.5f32; 64_000], gpu.alloc(128)?);
+    /// copier.gather(&stream, [(&table[640..704], batch.slice(..64)?), (&table[..64], batch.slice(64..)?)])?;
+    /// # Ok(()) }
+    /// ```
+    pub fn gather<'h, 'd, T: Pod>(
+        &self,
+        stream: &Stream,
+        pieces: impl IntoIterator<Item = (&'h [T], DeviceSlice<'d, T>)>,
+    ) -> Result<()> {
+        self.gather_by(None, stream, pieces)
+    }
+
+    /// [`Copier::gather`] the other way: copies each device slice to its host slice.
+    pub fn scatter<'h, 'd, T: Pod>(
+        &self,
+        stream: &Stream,
+        pieces: impl IntoIterator<Item = (DeviceSlice<'d, T>, &'h mut [T])>,
+    ) -> Result<()> {
+        self.scatter_by(None, stream, pieces)
+    }
+
+    /// With a method, for measuring it. Pieces that are not pinned are packed all the same.
+    #[doc(hidden)]
+    pub fn gather_by<'h, 'd, T: Pod>(
+        &self,
+        method: Option<Method>,
+        stream: &Stream,
+        pieces: impl IntoIterator<Item = (&'h [T], DeviceSlice<'d, T>)>,
+    ) -> Result<()> {
+        let pieces = pieces.into_iter().map(|(from, to)| {
+            (from.as_ptr().cast_mut(), to, same_length::<T>(from.len(), to.len()))
+        });
+        Pieces::new(self, stream, Direction::Up, pieces)?.copy(method)
+    }
+
+    #[doc(hidden)]
+    pub fn scatter_by<'h, 'd, T: Pod>(
+        &self,
+        method: Option<Method>,
+        stream: &Stream,
+        pieces: impl IntoIterator<Item = (DeviceSlice<'d, T>, &'h mut [T])>,
+    ) -> Result<()> {
+        let pieces = pieces
+            .into_iter()
+            .map(|(from, to)| (to.as_mut_ptr(), from, same_length::<T>(from.len(), to.len())));
+        Pieces::new(self, stream, Direction::Down, pieces)?.copy(method)
+    }
+}
+
+impl<'a> Pieces<'a> {
+    fn new<'m, T: Pod>(
+        copier: &'a Copier,
+        stream: &'a Stream,
+        direction: Direction,
+        pieces: impl Iterator<Item = (*mut T, DeviceSlice<'m, T>, Result<Option<usize>>)>,
+    ) -> Result<Self> {
+        let mut list = Vec::with_capacity(pieces.size_hint().0.min(1 << 20));
+        for (host, device, size) in pieces {
+            copier.check_on_gpu(stream, device)?;
+            list.extend(size?.map(|size| Piece {
+                host: Handle(host.cast()),
+                device: device.as_raw(),
+                size,
+            }));
+        }
+        Ok(Self { copier, stream, direction, list })
+    }
+
+    fn copy(&self, method: Option<Method>) -> Result<()> {
+        let total: usize = self.list.iter().map(|piece| piece.size).sum();
+        let Some(mean) = total.checked_div(self.list.len()) else { return self.stream.wait() };
+        let by_size = match mean {
+            _ if KERNEL_SIZES.contains(&mean) => Method::Kernel,
+            _ if mean < KERNEL_SIZES.start => Method::Packing,
+            _ => Method::Batch,
+        };
+        let method = method.unwrap_or(by_size);
+        match if method == Method::Packing { None } else { self.mapped_addresses()? } {
+            Some(_) if method == Method::Batch => self.by_batch(),
+            Some(mapped) => {
+                let kernel = self.copier.copy_pieces_kernel()?;
+                self.copier.with_lane(self.stream, |lane, _| {
+                    self.by_kernel(lane, kernel, &self.list, mapped)
+                })
+            }
+            None => self.by_packing(),
+        }
+    }
+
+    /// Where kernels see each piece's host memory, if all of it is pinned. Pieces are usually in
+    /// few allocations, so the driver is asked only when one is outside the last.
+    fn mapped_addresses(&self) -> Result<Option<Vec<u64>>> {
+        let (mut addresses, mut known, mut to_device) =
+            (Vec::with_capacity(self.list.len()), 0..0, 0u64);
+        for piece in &self.list {
+            let start = piece.host.0 as u64;
+            if !known.contains(&start) {
+                let Some((range, mapped)) = self.stream.gpu().pinned_range(start)? else {
+                    return Ok(None);
+                };
+                (known, to_device) = (range, mapped.wrapping_sub(start));
+            }
+            if start + piece.size as u64 > known.end {
+                return Ok(None);
+            }
+            addresses.push(start.wrapping_add(to_device));
+        }
+        Ok(Some(addresses))
+    }
+
+    /// Copies between each piece's device memory and its one of `others`. The list goes in the ring.
+    fn by_kernel(
+        &self,
+        lane: &mut Lane,
+        kernel: &Kernel,
+        pieces: &[Piece],
+        others: impl IntoIterator<Item = u64>,
+    ) -> Result<()> {
+        let gpu = self.stream.gpu();
+        let entries = pieces.iter().zip(others).flat_map(|(piece, other)| {
+            let (from, to) = if self.direction == Direction::Up {
+                (other, piece.device)
+            } else {
+                (piece.device, other)
+            };
+            (0..piece.size).step_by(BLOCK_BYTES).map(move |at| {
+                [from + at as u64, to + at as u64, BLOCK_BYTES.min(piece.size - at) as u64]
+            })
+        });
+        let (_, room, _) = bytemuck::pod_align_to_mut::<u8, [u64; 3]>(lane.ring());
+        let mut entries = entries.peekable();
+        while entries.peek().is_some() {
+            let count =
+                room.iter_mut().zip(&mut entries).map(|(slot, entry)| *slot = entry).count();
+            let list = PinnedSlice::assume_pinned(&room[..count]).mapped(gpu)?;
+            let grid = Grid::new(count.min(4096) as u32, 256);
+            // SAFETY: these are the kernel's parameters. Each entry is within a piece, or the scratch.
+            gpu.scope(|s| unsafe { s.queue(self.stream).launch(kernel, grid, (list, count)) })?;
+        }
+        Ok(())
+    }
+
+    fn by_batch(&self) -> Result<()> {
+        let gpu = self.stream.gpu();
+        let can_batch =
+            gpu.driver().api().cuMemcpyBatchAsync.get().is_ok() && self.stream.as_raw().addr() > 1;
+        gpu.scope(|s| {
+            let q = s.queue(self.stream);
+            let mut batch = can_batch.then(|| q.batch());
+            for piece in &self.list {
+                // SAFETY: these are the slices that the piece was made from, and they are pinned.
+                unsafe {
+                    let (device, host) = (
+                        DeviceSlice::borrow_raw(gpu, piece.device, piece.size),
+                        std::ptr::slice_from_raw_parts_mut(piece.host.0, piece.size),
+                    );
+                    match (&mut batch, self.direction) {
+                        (Some(batch), Direction::Up) => {
+                            batch.upload(PinnedSlice::assume_pinned(&*host), device)
+                        }
+                        (Some(batch), Direction::Down) => {
+                            batch.download(device, PinnedSlice::assume_pinned_mut(&mut *host))
+                        }
+                        (None, Direction::Up) => q.upload_pageable(&*host, device),
+                        (None, Direction::Down) => q.download_pageable(device, &mut *host),
+                    }
+                }?;
+            }
+            batch.map_or(Ok(()), |batch| batch.submit())
+        })
+    }
+
+    fn by_packing(&self) -> Result<()> {
+        let gpu = self.stream.gpu();
+        self.copier.with_lane(self.stream, |lane, crew| {
+            let mut rest = &self.list[..];
+            while !rest.is_empty() {
+                // Take as many as fit the scratch, or more if they are one range on the device.
+                // Allocations can be neighbours, and one copy may not run on from one into the next.
+                let limit = gpu.allocation_end(rest[0].device)?;
+                let (mut starts, mut adjoin) = (vec![0, rest[0].size], true);
+                for pair in rest.windows(2) {
+                    let (end, adjoins) = (
+                        starts[starts.len() - 1] + pair[1].size,
+                        pair[0].device + pair[0].size as u64 == pair[1].device
+                            && pair[1].device < limit,
+                    );
+                    if end > SCRATCH_BYTES && !(adjoin && adjoins) {
+                        break;
+                    }
+                    adjoin &= adjoins;
+                    starts.push(end);
+                }
+                let (group, size) = (
+                    rest.split_off(..starts.len() - 1).unwrap_or_default(),
+                    starts[starts.len() - 1],
+                );
+                if adjoin {
+                    // SAFETY: the range is exactly the pieces' device memory.
+                    self.stage(lane, crew, group, &starts, unsafe {
+                        DeviceSlice::borrow_raw(gpu, group[0].device, size)
+                    })?;
+                    continue;
+                }
+                let (scratch, kernel) =
+                    (lane.scratch(SCRATCH_BYTES)?, self.copier.copy_pieces_kernel()?);
+                let in_scratch = starts.iter().map(|&start| scratch.as_raw() + start as u64);
+                if self.direction == Direction::Up {
+                    self.stage(lane, crew, group, &starts, scratch.slice(..size)?)?;
+                    self.by_kernel(lane, kernel, group, in_scratch)?;
+                } else {
+                    self.by_kernel(lane, kernel, group, in_scratch)?;
+                    self.stage(lane, crew, group, &starts, scratch.slice(..size)?)?;
+                }
+            }
+            Ok(())
+        })
+    }
+
+    /// Copies between the pieces' host memory and `packed`, where each is at its one of `starts`.
+    fn stage(
+        &self,
+        lane: &mut Lane,
+        crew: &Crew,
+        group: &[Piece],
+        starts: &[usize],
+        packed: DeviceSlice<'_, u8>,
+    ) -> Result<()> {
+        let direction = self.direction;
+        let copy = |lane::Piece { bytes, ring, .. }| {
+            let first = starts.partition_point(|&start| start <= bytes.start) - 1;
+            for (piece, &start) in group[first..]
+                .iter()
+                .zip(&starts[first..])
+                .take_while(|(_, start)| **start < bytes.end)
+            {
+                let part = start.max(bytes.start)..bytes.end.min(start + piece.size);
+                // SAFETY: the part is within both the piece and this call's share of the ring.
+                unsafe {
+                    let (host, ring) =
+                        (piece.host.0.add(part.start - start), ring.add(part.start - bytes.start));
+                    let (from, to) =
+                        if direction == Direction::Up { (host, ring) } else { (ring, host) };
+                    to.copy_from_nonoverlapping(from, part.len());
+                }
+            }
+            Ok(())
+        };
+        match direction {
+            Direction::Up => lane.upload(crew, &copy, packed),
+            Direction::Down => lane.download(crew, packed, &copy),
+        }
+    }
+}

@@ -1,0 +1,23 @@
+//! Ways to move data that are faster than the driver's own.
+
+mod board;
+mod copier;
+mod crew;
+mod file;
+mod gather;
+mod lane;
+mod memcpy;
+mod pin;
+mod pool;
+
+/// What the board is built from. tests/loom.rs builds it from loom's instead.
+mod sync {
+    pub(super) use std::sync::{RwLock, atomic::AtomicU64};
+    pub(super) use std::thread::yield_now;
+}
+
+pub use copier::{Copier, CopierOptions};
+#[doc(hidden)]
+pub use gather::Method;
+pub use pin::pin;
+pub use pool::PinnedPool;

@@ -1,0 +1,14 @@
+//! Any text is refused, or gives a machine that can be judged and safely shown.
+#![no_main]
+
+use doorbell::platform::machine::Machine;
+use doorbell::report::hardware::{Observed, diagnose, diagnosis_text, machine_text};
+
+libfuzzer_sys::fuzz_target!(|text: &[u8]| {
+    if let Ok(machine) = Machine::from_lspci(text) {
+        let diagnosis = diagnose(&machine, &Observed::default());
+        let shown = machine_text(&machine) + &diagnosis_text(&diagnosis);
+        assert!(shown.chars().all(|c| c == '\n' || !c.is_control()));
+        assert!(machine.gpus.iter().all(|gpu| gpu.pci.bars.len() <= 6));
+    }
+});

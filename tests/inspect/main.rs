@@ -1,0 +1,19 @@
+//! `doorbell inspect` and the diagnosis. The machines here are made up, except in `captures` and
+//! `real_gpu`.
+#![cfg(feature = "cli")]
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod captures;
+mod command;
+mod config_space;
+mod findings;
+mod fixtures;
+mod folders;
+mod jetson;
+mod links;
+mod lspci_forms;
+mod pastes;
+mod properties;
+mod real_gpu;

@@ -1,0 +1,92 @@
+//! What must hold for any input. fuzz/ searches the same ground for longer.
+
+use doorbell::platform::machine::Machine;
+use doorbell::platform::pci::{Address, config, lspci};
+use doorbell::report::hardware::{diagnosis_text, machine_text};
+use proptest::collection::vec;
+use proptest::prelude::*;
+use proptest::sample::{Index, select};
+
+use crate::fixtures::*;
+
+/// It is refused, or it gives a machine that can be judged, shown and stored.
+fn check(text: &[u8]) {
+    let Ok(machine) = Machine::from_lspci(text) else { return };
+    let shown = machine_text(&machine) + &diagnosis_text(&unmeasured(&machine));
+    assert!(shown.chars().all(|c| c == '\n' || !c.is_control()));
+    assert!(machine.gpus.is_sorted_by(|a, b| a.pci.address < b.pci.address));
+    assert!(machine.gpus.iter().all(|gpu| gpu.pci.bars.len() <= 6));
+    let stored = serde_json::to_value(&machine).unwrap();
+    let read: Machine = serde_json::from_value(stored.clone()).unwrap();
+    assert_eq!(serde_json::to_value(read).unwrap(), stored);
+}
+
+/// A sound space with a few bytes changed where the header and the capabilities lie.
+fn damaged_space() -> impl Strategy<Value = Vec<u8>> {
+    (vec((0..0x170usize, any::<u8>()), 0..40), select(vec![20, 64, 256, 0x165, 512])).prop_map(
+        |(changes, length)| {
+            let mut space = gpu_space();
+            changes.into_iter().for_each(|(at, byte)| space[at] = byte);
+            space.truncate(length);
+            space
+        },
+    )
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 128, failure_persistence: None, ..ProptestConfig::default() })]
+
+    #[test]
+    fn damaged_text_never_panics(edits in vec((any::<Index>(), 0..30usize, "[ -~\n\té]{0,6}|9{30}"), 1..12)) {
+        let mut text = DESKTOP.as_bytes().to_vec();
+        for (at, length, new) in edits {
+            let at = at.index(text.len());
+            text.splice(at..(at + length).min(text.len()), new.bytes());
+        }
+        check(&text);
+    }
+
+    #[test]
+    fn lines_in_any_order_never_panic(lines in vec(select(DESKTOP.lines().collect::<Vec<_>>()), 0..60)) {
+        check(lines.join("\n").as_bytes());
+    }
+
+    #[test]
+    fn a_paste_cut_anywhere_says_nothing_false(end in any::<Index>()) {
+        let whole = nvidia(&parse(DESKTOP)).pci;
+        let cut = Machine::from_lspci(&DESKTOP.as_bytes()[..end.index(DESKTOP.len())]);
+        if let Some(part) = cut.ok().and_then(|machine| machine.gpu(GPU).cloned()) {
+            prop_assert!([None, whole.link.max_speed_gts].contains(&part.pci.link.max_speed_gts));
+            for (part, whole) in part.pci.bars.iter().zip(&whole.bars) {
+                prop_assert!([None, whole.size].contains(&part.size));
+            }
+        }
+    }
+
+    #[test]
+    fn a_dump_reads_as_its_bytes_do(space in damaged_space()) {
+        check(dump(&space).as_bytes());
+        let (text, direct) = (nvidia(&parse(dump(&space))).pci, config::decode(Address::default(), &space));
+        prop_assert_eq!((text.link, text.msix, text.problems), (direct.link, direct.msix, direct.problems));
+    }
+
+    #[test]
+    fn erasing_serial_numbers_keeps_the_header(space in damaged_space()) {
+        let erased = config::without_serial_numbers(space.clone());
+        prop_assert_eq!(erased.len(), space.len());
+        prop_assert!(erased.iter().zip(&space).take(64).all(|(a, b)| a == b));
+    }
+
+    #[test]
+    fn addresses_round_trip(domain: u32, bus: u8, device in 0..32u8, function in 0..8u8) {
+        let address = Address { domain, bus, device, function };
+        prop_assert_eq!(address.to_string().to_uppercase().parse(), Ok(address));
+    }
+}
+
+#[test]
+fn more_gpus_than_any_machine_has_are_refused() {
+    let text: String =
+        (0..600).map(|domain| format!("{domain:04x}:00:00.0 0302: 10de:2330\n")).collect();
+    assert_eq!(Machine::from_lspci(text.as_bytes()), Err(lspci::Error::TooMany));
+}

@@ -1,0 +1,92 @@
+//! With DOORBELL_TEST_GPU=1, holds `inspect --json` against this machine's sysfs and nvidia-smi.
+
+use std::{fs, process::Command};
+
+use doorbell::platform::pci::{Address, Link};
+use serde_json::{Value, json};
+
+use crate::fixtures::*;
+
+fn nvidia_smi(arguments: &[&str]) -> String {
+    let output = Command::new("nvidia-smi").args(arguments).output().expect("nvidia-smi");
+    assert!(output.status.success(), "{output:?}");
+    String::from_utf8(output.stdout).unwrap()
+}
+
+fn hex(text: &str) -> u64 {
+    u64::from_str_radix(text.trim().trim_start_matches("0x"), 16).unwrap()
+}
+
+#[test]
+fn agrees_with_sysfs_and_nvidia_smi() {
+    if !crate::support::on_real_gpu() {
+        return eprintln!("skipped: DOORBELL_TEST_GPU is not 1");
+    }
+    let output = json_of(&mut program());
+    if !output["tegra"].is_null() {
+        return eprintln!("skipped: a Jetson's nvidia-smi does not answer these questions");
+    }
+    let query = "--query-gpu=pci.bus_id,name,driver_version,pci.device_id,pcie.link.gen.max,pcie.link.width.max";
+    let rows = nvidia_smi(&[query, "--format=csv,noheader"]);
+    assert_ne!(rows.trim(), "");
+    for row in rows.lines() {
+        let [bus_id, name, version, ids, generation, width] =
+            row.split(", ").collect::<Vec<_>>()[..]
+        else {
+            panic!("{row}");
+        };
+        let address = bus_id.parse::<Address>().unwrap().to_string();
+        let gpus = output["gpus"].as_array().unwrap();
+        let gpu = gpus.iter().find(|gpu| gpu["address"] == address).expect(row);
+        assert_eq!(
+            json!([gpu["name"], gpu["driver"], gpu["driver_version"]]),
+            json!([name, "nvidia", version])
+        );
+        let (device, vendor) = (gpu["device"].as_str().unwrap(), gpu["vendor"].as_str().unwrap());
+        assert_eq!(hex(&format!("{device}{vendor}")), hex(ids));
+
+        // nvidia-smi's generation is what the GPU and its slot can do together; its width, the GPU's.
+        let most = gpu["hops"].as_array().unwrap().last().unwrap()["max_speed_gts"].as_f64();
+        assert_eq!(most.and_then(Link::generation), generation.parse().ok());
+        assert_eq!(gpu["link"]["max_width"].to_string(), width);
+
+        let memory = nvidia_smi(&["-q", "-d", "MEMORY", "-i", bus_id]);
+        let bar1 = memory
+            .split_once("BAR1")
+            .unwrap()
+            .1
+            .split_whitespace()
+            .find_map(|w| w.parse::<u64>().ok());
+        let window = gpu["bars"].as_array().unwrap().iter().find(|bar| bar["role"] == "memory");
+        assert_eq!(window.unwrap()["size"], bar1.unwrap() * MIB);
+        check_against_sysfs(gpu, &address);
+    }
+}
+
+fn check_against_sysfs(gpu: &Value, address: &str) {
+    let path = |file: &str| format!("/sys/bus/pci/devices/{address}/{file}");
+    let read = |file| fs::read_to_string(path(file)).unwrap().trim().to_owned();
+    let mut bars = Vec::new();
+    for (index, line) in read("resource").lines().take(6).enumerate() {
+        let numbers: Vec<_> = line.split(' ').map(hex).collect();
+        bars.extend(
+            (numbers[1] > 0).then(|| json!([index, numbers[0], numbers[1] - numbers[0] + 1])),
+        );
+    }
+    let shown = gpu["bars"].as_array().unwrap().iter().filter(|bar| !bar["size"].is_null());
+    assert_eq!(
+        shown.map(|b| json!([b["index"], b["address"], b["size"]])).collect::<Vec<_>>(),
+        bars
+    );
+    assert_eq!(gpu["link"]["max_width"].to_string(), read("max_link_width"));
+    assert_eq!(
+        gpu["link"]["max_speed_gts"].as_f64(),
+        read("max_link_speed").split(' ').next().unwrap().parse().ok()
+    );
+    assert_eq!(gpu["numa_node"].as_u64(), read("numa_node").parse().ok());
+    let group = fs::read_link(path("iommu_group")).ok();
+    assert_eq!(
+        gpu["iommu_group"].as_u64(),
+        group.and_then(|g| g.file_name()?.to_str()?.parse().ok())
+    );
+}

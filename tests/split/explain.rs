@@ -1,0 +1,102 @@
+//! `doorbell explain` as a user runs it: with no driver, on the fake one, and on the mock's rings.
+
+use doorbell::trace::scenes::Scene;
+use serde_json::{Value, json};
+
+use crate::mock::Mock;
+use crate::support::{self, Fake, profile};
+use crate::{json_of, stdout_of};
+
+#[test]
+fn with_no_gpu_the_recording_is_shown_and_marked() {
+    for scene in [None, Some("copy-pinned")] {
+        let output =
+            support::doorbell_without_driver().arg("explain").args(scene).output().unwrap();
+        assert!(output.status.success() && output.stdout.starts_with(b"RECORDED"), "{output:?}");
+        assert!(String::from_utf8_lossy(&output.stderr).contains("/nonexistent/libcuda.so.1"));
+
+        let mut json = support::doorbell_without_driver();
+        let output = json.args(["explain", "--json"]).args(scene).output().unwrap();
+        assert_eq!((output.status.code(), output.stdout.len()), (Some(3), 0));
+    }
+    let table = stdout_of(support::doorbell_without_driver().arg("explain"));
+    assert!(Scene::overview().iter().all(|scene| table.contains(&format!(" {} ", scene.name()))));
+}
+
+#[test]
+fn bad_arguments_are_refused() {
+    let fake = Fake::new(profile::DISCRETE);
+    for arguments in [&["nonsense"][..], &["--assume-branch", "1"], &["launch", "--device", "9"]] {
+        let output = fake.doorbell().arg("explain").args(arguments).output().unwrap();
+        assert_eq!((output.status.code(), output.stdout.len()), (Some(2), 0), "{arguments:?}");
+    }
+}
+
+#[test]
+fn a_driver_that_cannot_be_seen_into_gives_no_zeros() {
+    let fake = Fake::new(profile::DISCRETE);
+    let table = json_of(fake.doorbell().args(["explain", "--json"]));
+    assert_eq!(
+        (&table["recorded"], table["scenes"].as_array().unwrap().len()),
+        (&json!(false), 14)
+    );
+    for row in table["scenes"].as_array().unwrap() {
+        assert!(row["counts"]["seconds"].is_f64(), "{row}");
+        assert!(
+            ["ioctls", "doorbells", "command_words"].iter().all(|c| row["counts"][c].is_null())
+        );
+    }
+    assert!(stdout_of(fake.doorbell().args(["explain", "bar"])).contains("not visible"));
+    assert!(stdout_of(fake.doorbell().args(["explain", "fault"])).contains("went on working"));
+}
+
+#[test]
+fn a_scene_that_the_gpu_lacks_says_so() {
+    let output = Fake::new(profile::WSL2).doorbell().args(["explain", "vmm"]).output().unwrap();
+    assert_eq!((output.status.code(), output.stdout.len()), (Some(3), 0), "{output:?}");
+}
+
+fn copy_on_mock(setting: Option<(&str, &str)>, arguments: &[&str]) -> (Value, Vec<u8>) {
+    let fake = Fake::new(profile::DISCRETE);
+    let mock = Mock::new(Some(fake.path()));
+    let seen = json_of(
+        mock.doorbell().envs(setting).args(["explain", "copy-pinned", "--json"]).args(arguments),
+    );
+    (seen, std::fs::read(mock.path("dev/nvidia0")).unwrap())
+}
+
+fn counts(seen: &Value) -> [Option<u64>; 3] {
+    ["ioctls", "doorbells", "command_words"].map(|count| seen["counts"][count].as_u64())
+}
+
+#[test]
+fn the_ring_is_read_and_the_doorbell_is_stepped_through() {
+    let (seen, registers) = copy_on_mock(None, &[]);
+    assert_eq!(counts(&seen), [Some(0), Some(1), Some(8)]);
+    let steps = &seen["calls"][0]["steps"];
+    let copy = &steps[0]["commands"]["methods"][5]["effects"][0];
+    assert_eq!(copy["source"]["address"], seen["buffers"][0]["start"]);
+    assert_eq!(copy["destination"]["region"], "your device buffer");
+    assert_eq!((&steps[1]["token"], &steps[1]["channel"]), (&json!(0x30007), &json!(0)));
+    assert_eq!(steps[2]["offset"], 0x94);
+
+    let mut expected = vec![0; 64 << 10];
+    expected[0x90..0x98].copy_from_slice(&[7, 0, 3, 0, 8, 0, 3, 0]);
+    assert!(registers[..64 << 10] == expected, "the page holds the driver's stores and no other");
+}
+
+#[test]
+fn an_unreadable_ring_or_an_unsteppable_doorbell_is_not_visible() {
+    let broken = |part| counts(&copy_on_mock(Some(("MOCK_BROKEN", part)), &[]).0);
+    assert_eq!(broken("ring"), [Some(0), Some(1), None]);
+    assert_eq!(broken("signals"), [Some(0), None, Some(8)]);
+}
+
+#[test]
+fn an_unknown_branch_is_not_read_unless_the_user_asks() {
+    let future = Some(("MOCK_VERSION", "999.1"));
+    let (seen, _) = copy_on_mock(future, &[]);
+    assert_eq!(counts(&seen), [Some(0), Some(1), None]);
+    assert!(seen["notes"][0].as_str().unwrap().contains("driver 999.1"));
+    assert_eq!(counts(&copy_on_mock(future, &["--assume-branch", "595"]).0)[2], Some(8));
+}

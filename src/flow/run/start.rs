@@ -1,0 +1,131 @@
+//! Starting a flow's blocks and threads, and gathering them at the end.
+
+use std::collections::HashMap;
+use std::sync::mpsc::{self, Receiver};
+use std::sync::{Arc, PoisonError};
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+
+use super::board::Board;
+use super::control::{Control, Threads};
+use super::scheduler::Scheduler;
+use super::station::Station;
+use super::{Latch, Running, cpu};
+use crate::driver::{self, Gpu};
+use crate::flow::block::Code;
+use crate::flow::error::guard;
+use crate::flow::layout::Layout;
+use crate::flow::{CpuBlock, Error, Setup};
+
+/// How long an ended flow waits for CPU blocks that are still inside a call.
+const GRACE: Duration = Duration::from_secs(1);
+
+/// The CPU blocks' threads, by node. Each sends its node's number as it ends.
+struct Crew {
+    threads: HashMap<usize, JoinHandle<()>>,
+    ended: Receiver<usize>,
+}
+
+impl Running {
+    pub(in crate::flow) fn start(gpu: &Gpu, layout: Layout) -> Result<Self, Error> {
+        let _current = gpu.make_current()?;
+        let Layout { nodes, code, links } = layout;
+        let control = Arc::new(Control::new(Board::new(nodes, links, &gpu.stream()?)?)?);
+        let nodes = &control.board.nodes;
+        let mut scheduler = Scheduler { control: control.clone(), stations: Vec::new() };
+        let (mut setup, mut cpu_blocks) = (Setup { gpu, modules: HashMap::new() }, Vec::new());
+        for (index, (node, code)) in nodes.iter().zip(code).enumerate() {
+            scheduler.stations.push(match code {
+                Code::Gpu(mut block) => {
+                    guard(&node.name, || block.start(&mut setup))?;
+                    Some(Station::new(gpu, index, node.lanes, block)?)
+                }
+                Code::Cpu(block) => {
+                    cpu_blocks.push((index, block));
+                    None
+                }
+            });
+        }
+        // Sinks come last, so that a source that cannot open empties nobody's file.
+        cpu_blocks.sort_by_key(|(index, _)| nodes[*index].outputs.is_empty());
+        for (index, block) in &mut cpu_blocks {
+            guard(&nodes[*index].name, || block.start())?;
+        }
+
+        let crew = Crew::spawn(&control, cpu_blocks);
+        let cpu_threads: HashMap<_, _> =
+            crew.threads.iter().map(|(&index, handle)| (index, handle.thread().clone())).collect();
+        let ended = Arc::new(Latch::default());
+        let (its_gpu, latch) = (gpu.clone(), ended.clone());
+        let thread = spawn("doorbell-flow", move || supervise(&its_gpu, scheduler, crew, &latch))
+            .map_err(|error| control.abort(error.into()))
+            .ok();
+        let scheduler =
+            thread.as_ref().map_or_else(thread::current, |handle| handle.thread().clone());
+        let nodes =
+            (0..nodes.len()).map(|index| cpu_threads.get(&index).unwrap_or(&scheduler).clone());
+        control.release(Threads { nodes: nodes.collect(), scheduler });
+        match thread {
+            Some(_) => Ok(Self { control, ended, thread }),
+            None => Err(control.take_error().unwrap_or(Error::Cancelled)),
+        }
+    }
+}
+
+/// The scheduler's thread, from the release of the others until they have ended.
+fn supervise(gpu: &Gpu, mut scheduler: Scheduler, crew: Crew, ended: &Latch) -> Duration {
+    let control = scheduler.control.clone();
+    control.wait_for_release();
+    let start = Instant::now();
+    let outcome = guard("the scheduler", || Ok(scheduler.run(gpu))).and_then(|outcome| outcome);
+    let elapsed = start.elapsed();
+    if control.process.check().is_err() {
+        // A block forked, and this is the child, in which no other thread exists.
+        std::mem::forget(crew);
+        return elapsed;
+    }
+    outcome.map_or_else(|error| control.abort(error), |()| control.stop());
+    drop(scheduler);
+    crew.gather();
+    *ended.0.lock().unwrap_or_else(PoisonError::into_inner) = true;
+    ended.1.notify_all();
+    elapsed
+}
+
+impl Crew {
+    /// A thread that cannot be started aborts the flow.
+    fn spawn(control: &Arc<Control>, blocks: Vec<(usize, Box<dyn CpuBlock>)>) -> Self {
+        let ((sender, ended), mut threads) = (mpsc::channel(), HashMap::new());
+        for (index, block) in blocks {
+            let (its_control, sender) = (control.clone(), sender.clone());
+            let body = move || {
+                cpu::run(&its_control, index, block);
+                let _ = sender.send(index);
+            };
+            match spawn("doorbell-block", body) {
+                Ok(thread) => drop(threads.insert(index, thread)),
+                Err(error) => control.abort(error.into()),
+            }
+        }
+        Self { threads, ended }
+    }
+
+    fn gather(mut self) {
+        let deadline = Instant::now() + GRACE;
+        while let Ok(index) =
+            self.ended.recv_timeout(deadline.saturating_duration_since(Instant::now()))
+        {
+            self.threads.remove(&index).map(JoinHandle::join);
+        }
+    }
+}
+
+fn spawn<T: Send + 'static>(
+    name: &str,
+    body: impl FnOnce() -> T + Send + 'static,
+) -> driver::Result<JoinHandle<T>> {
+    thread::Builder::new()
+        .name(name.into())
+        .spawn(body)
+        .map_err(driver::Error::io("start a thread"))
+}

@@ -1,0 +1,142 @@
+//! One GPU block at work: its streams, and its turns that are in flight.
+//!
+//! A turn is the waits, one or more calls, and one event. That event says "ready" to the blocks
+//! downstream and "read" to those upstream.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::sync::atomic::Ordering::SeqCst;
+use std::time::{Duration, Instant};
+
+use super::board::Board;
+use super::stopwatch::Stopwatch;
+use crate::driver::{self, Event, EventFlags, Gpu, Grid, Kernel, Queue, Stream};
+use crate::flow::error::guard;
+use crate::flow::{Error, GpuBlock, GpuWork};
+
+/// The most turns that a block has in flight. Items that come meanwhile make the next one larger.
+const DEPTH: usize = 8;
+
+pub struct Station {
+    pub node: usize,
+    pub block: Box<dyn GpuBlock>,
+    /// Its turns go to these in rotation.
+    pub lanes: Vec<Stream>,
+    in_flight: VecDeque<Turn>,
+    spare_events: Vec<Event>,
+    turns: u64,
+    kernels: Vec<(Kernel, Grid)>,
+    stopwatch: Stopwatch,
+    /// The CPU's time in the block's calls, after its first turn.
+    submitting: Duration,
+}
+
+struct Turn {
+    number: u64,
+    steps: Range<u64>,
+    finished: Event,
+}
+
+impl Station {
+    pub fn new(
+        gpu: &Gpu,
+        node: usize,
+        lanes: usize,
+        block: Box<dyn GpuBlock>,
+    ) -> driver::Result<Self> {
+        let events = (0..DEPTH).map(|_| gpu.event(EventFlags::NO_TIMING));
+        Ok(Self {
+            node,
+            block,
+            lanes: (0..lanes).map(|_| gpu.stream()).collect::<Result<_, _>>()?,
+            in_flight: VecDeque::with_capacity(DEPTH),
+            spare_events: events.collect::<Result<_, _>>()?,
+            turns: 0,
+            kernels: Vec::new(),
+            stopwatch: Stopwatch::new(gpu)?,
+            submitting: Duration::ZERO,
+        })
+    }
+
+    pub fn is_quiet(&self) -> bool {
+        self.in_flight.is_empty()
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.spare_events.is_empty()
+    }
+
+    /// The stream of its next turn.
+    pub fn lane(&self) -> &Stream {
+        &self.lanes[self.turns as usize % self.lanes.len()]
+    }
+
+    /// Makes `waiter` wait, on the GPU, until this block has done its first `steps` steps.
+    pub fn hold(&self, waiter: &Stream, steps: u64) -> driver::Result<()> {
+        let needed = self.in_flight.iter().rev().filter(|turn| turn.steps.start < steps);
+        // A stream runs in order, so the latest turn in each stands for those before it.
+        needed
+            .take(self.lanes.len())
+            .try_for_each(|turn| Queue::new(waiter).wait_for(&turn.finished))
+    }
+
+    /// Queues a turn. The board must have allowed the steps, and the waits must be in the lane.
+    pub fn take_turn(&mut self, board: &Board, steps: usize) -> Result<(), Error> {
+        let (node, progress) = (&board.nodes[self.node], &board.progress[self.node]);
+        let (number, stream) = (self.turns, &self.lanes[self.turns as usize % self.lanes.len()]);
+        let (first, start) = (progress.steps.load(SeqCst), Instant::now());
+        self.stopwatch.before(number, Queue::new(stream))?;
+        for done in (0..steps).step_by(node.call_steps) {
+            let (steps, position) = (node.call_steps.min(steps - done), first + done as u64);
+            let (inputs, outputs) = board.windows(self.node, steps);
+            let mut work = GpuWork {
+                steps,
+                position,
+                inputs: inputs.clone(),
+                outputs: outputs.clone(),
+                stream,
+                kernels: &mut self.kernels,
+            };
+            guard(&node.name, || self.block.work(&mut work))?;
+            for window in &outputs {
+                // SAFETY: this is the ring's writer, and the scheduler keeps the rings until the
+                // streams are quiet.
+                unsafe { window.ring.mirror_on_gpu(window.offset, window.bytes(), stream) }?;
+            }
+            board.advance(self.node, steps, &inputs, &outputs);
+        }
+        self.stopwatch.after(number, Queue::new(stream))?;
+        let finished = self.spare_events.pop().expect("a full station takes no turn");
+        Queue::new(stream).record(&finished)?;
+        self.in_flight.push_back(Turn { number, steps: first..first + steps as u64, finished });
+        self.turns += 1;
+        if number > 0 {
+            self.submitting += start.elapsed();
+        }
+        Ok(())
+    }
+
+    /// If the oldest turn has finished, shows that to the CPU blocks and gives `true`.
+    pub fn retire(&mut self, board: &Board) -> driver::Result<bool> {
+        if !self.in_flight.front().map_or(Ok(false), |turn| turn.finished.is_done())? {
+            return Ok(false);
+        }
+        let Some(Turn { number, steps, finished }) = self.in_flight.pop_front() else {
+            return Ok(false);
+        };
+        self.spare_events.push(finished);
+        let (shape, progress) = (&board.nodes[self.node].shape, &board.progress[self.node]);
+        for (cursor, port) in progress.inputs.iter().chain(&progress.outputs).zip(shape.ports()) {
+            // A short last step has queued fewer items.
+            let items = (steps.end * port.per_step as u64).min(cursor.queued.load(SeqCst));
+            cursor.done.store(items, SeqCst);
+        }
+        self.stopwatch.finished(number, steps.end - steps.start).map(|()| true)
+    }
+
+    /// The longer of its time on the GPU and the time that queueing its work took.
+    pub fn busy(&self, board: &Board) -> Duration {
+        let on_gpu = self.stopwatch.estimate(board.progress[self.node].steps.load(SeqCst));
+        (on_gpu / self.lanes.len() as u32).max(self.submitting)
+    }
+}

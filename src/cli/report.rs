@@ -1,0 +1,41 @@
+//! `doorbell report`.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use super::Common;
+use super::failure::{Failure, Outcome};
+use super::views::Views;
+use crate::report::Run;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Run files, or - for standard input
+    #[arg(value_name = "RUN.json", required_unless_present = "bundled")]
+    runs: Vec<PathBuf>,
+    /// Put the bundled recording first
+    #[arg(long)]
+    bundled: bool,
+    #[command(flatten)]
+    views: Views,
+}
+
+pub fn bundled() -> Result<(String, Run), Failure> {
+    Ok(("the bundled recording".into(), Run::bundled().map_err(Failure::check)?))
+}
+
+pub fn run(args: &Args, common: &Common) -> Outcome {
+    args.views.check(&args.runs)?;
+    let read =
+        |path: &PathBuf| Ok((path.display().to_string(), Run::read(path).map_err(Failure::input)?));
+    let runs = args
+        .bundled
+        .then(bundled)
+        .into_iter()
+        .chain(args.runs.iter().map(read))
+        .collect::<Result<Vec<_>, _>>()?;
+    if args.views.save.is_some() && runs.len() > 1 {
+        return Err(Failure::input("--save writes one run, and several were given"));
+    }
+    args.views.show(&runs, common).map(|()| ExitCode::SUCCESS)
+}

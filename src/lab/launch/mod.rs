@@ -1,0 +1,11 @@
+//! What does it cost to start a kernel, and to learn that it has ended?
+
+mod chain;
+pub mod mailbox;
+pub mod submit;
+mod wait;
+
+use super::Experiment;
+
+pub const EXPERIMENTS: &[Experiment] =
+    &[chain::EXPERIMENT, submit::SUBMIT, submit::ARGUMENTS, wait::ROUND_TRIP, wait::WAITS];

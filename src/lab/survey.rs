@@ -1,0 +1,57 @@
+//! What can be learnt of the machine only while the GPU is open and busy.
+
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use super::{Lab, Outcome};
+use crate::platform::host::{memory_node, path_of_code};
+use crate::platform::machine::Machine;
+use crate::platform::pci::Hop;
+use crate::platform::tree::Tree;
+use crate::units::MIB;
+
+#[derive(Clone, Debug, Default)]
+pub struct Survey {
+    /// The library that was loaded.
+    pub libcuda: Option<PathBuf>,
+    /// An idle link drops to its lowest speed, so it is read while copies run.
+    pub link_under_load: Option<Vec<Hop>>,
+    /// The NUMA node on which pinned memory lands.
+    pub memory_node: Option<u32>,
+    pub other_processes: Option<usize>,
+}
+
+pub fn survey(lab: &Lab<'_>) -> Outcome<Survey> {
+    lab.announce("the link under load")?;
+    let (gpu, machine) = (lab.gpu, Machine::live());
+    let (address, stream) = (gpu.device().pci_address()?, gpu.stream()?);
+    let (mut source, target) = (gpu.pinned::<u8>(4 * MIB)?, gpu.alloc(4 * MIB)?);
+    source.fill(1);
+    // A link needs some milliseconds of traffic to come back up.
+    let warm = Instant::now() + Duration::from_millis(200);
+    while Instant::now() < warm {
+        stream.upload_sync(&source, &target)?;
+    }
+    let link_under_load = gpu.scope(|s| {
+        (0..64).try_for_each(|_| s.queue(&stream).upload(&source, &target))?;
+        Ok(machine.reread_link(&Tree::live(), &address))
+    })?;
+    Ok(Survey {
+        libcuda: gpu
+            .driver()
+            .api()
+            .cuInit
+            .get()
+            .ok()
+            .and_then(|function| path_of_code(function as usize)),
+        link_under_load,
+        memory_node: memory_node(&source[0]),
+        other_processes: processes_on(&address).map(|all| all.saturating_sub(1)),
+    })
+}
+
+/// NVML's process ids are the host's, which a container cannot match, so they are only counted.
+fn processes_on(address: &str) -> Option<usize> {
+    let nvml = nvml_wrapper::Nvml::init().ok()?;
+    Some(nvml.device_by_pci_bus_id(address).ok()?.running_compute_processes().ok()?.len())
+}

@@ -1,0 +1,52 @@
+//! Runs as CSV: a row for each measurement, derived figure and skipped experiment.
+
+use super::Run;
+
+pub fn csv(runs: &[(String, Run)]) -> Result<Vec<u8>, ::csv::Error> {
+    let mut out = ::csv::Writer::from_writer(Vec::new());
+    out.write_record([
+        "run", "gpu", "id", "size", "unit", "median", "low", "high", "samples", "note",
+    ])?;
+    for (name, run) in runs {
+        let mut row = |id: &str, size: String, unit: &str, figures: [String; 4], note: &str| {
+            let labels = [inert(name), inert(&run.machine.gpu), inert(id), size, inert(unit)];
+            out.write_record(labels.into_iter().chain(figures).chain([inert(note)]))
+        };
+        let none = String::new;
+        for found in &run.results.measurements {
+            let figures = [
+                found.median.to_string(),
+                found.low.to_string(),
+                found.high.to_string(),
+                found.samples.to_string(),
+            ];
+            row(&found.id, found.size.to_string(), &found.unit.to_string(), figures, "")?;
+        }
+        for derived in &run.results.derived {
+            row(
+                &derived.id,
+                none(),
+                &derived.unit,
+                [derived.value.to_string(), none(), none(), none()],
+                &derived.text,
+            )?;
+        }
+        for skipped in &run.results.skipped {
+            row(
+                &skipped.id,
+                none(),
+                "",
+                Default::default(),
+                &format!("skipped: {}", skipped.reason),
+            )?;
+        }
+    }
+    out.into_inner().map_err(|error| error.into_error().into())
+}
+
+/// Keeps a spreadsheet from taking text for a formula.
+fn inert(text: &str) -> String {
+    let is_formula =
+        text.trim_start_matches(' ').starts_with(['=', '+', '-', '@', '\t', '\r', '\n']);
+    format!("{}{text}", if is_formula { "'" } else { "" })
+}

@@ -1,0 +1,88 @@
+//! The self-contained page: no script, no font and no picture is fetched.
+//!
+//! All text reaches it through templates that escape. A section with nothing to show is left out,
+//! so any run makes a page.
+
+mod blocks;
+mod chart;
+mod costs;
+mod figures;
+mod machine;
+mod modes;
+mod timelines;
+
+use askama::Template;
+
+use super::Run;
+use blocks::Blocks;
+
+/// A run, and what the page calls it where there are several.
+#[derive(Clone, Copy)]
+struct Shown<'a> {
+    run: &'a Run,
+    file: &'a str,
+    index: usize,
+    alone: bool,
+}
+
+impl Shown<'_> {
+    /// `run 2`, or nothing if it is the only one.
+    fn tag(&self) -> String {
+        if self.alone { String::new() } else { format!("run {}", self.index + 1) }
+    }
+
+    /// `text`, with the tag after it.
+    fn tagged(&self, text: &str) -> String {
+        if self.alone { text.to_owned() } else { format!("{text}, {}", self.tag()) }
+    }
+}
+
+struct Section {
+    id: &'static str,
+    title: &'static str,
+    html: String,
+}
+
+#[derive(Template)]
+#[template(path = "page.html")]
+struct Page<'a> {
+    title: String,
+    runs: &'a [Shown<'a>],
+    sections: Vec<Section>,
+}
+
+type Fill = fn(&[Shown<'_>], &mut Blocks);
+
+const SECTIONS: [(&str, &str, Fill); 14] = [
+    ("summary", "What it costs to talk to this GPU", costs::summary),
+    ("differences", "Differences between the runs", figures::differences),
+    ("advice", "What to do about it", machine::advice),
+    ("bandwidth", "Bandwidth against size", costs::bandwidth),
+    ("costs", "The four costs", costs::details),
+    ("translation", "Address translation", costs::translation),
+    ("modes", "Up, kernel and down, in each memory mode", modes::comparison),
+    ("timelines", "Timelines", timelines::section),
+    ("power", "Power", modes::power),
+    ("frames", "Frame rates", modes::frames),
+    ("path", "The path of a copy", machine::path),
+    ("hardware", "Hardware", machine::hardware),
+    ("more", "Other measurements", figures::others),
+    ("figures", "Every figure", figures::all),
+];
+
+pub fn page(runs: &[(String, Run)]) -> Result<String, String> {
+    let alone = runs.len() == 1;
+    let runs: Vec<_> =
+        (0..).zip(runs).map(|(index, (file, run))| Shown { run, file, index, alone }).collect();
+    let mut sections = Vec::new();
+    for (id, title, fill) in SECTIONS {
+        let mut blocks = Blocks::default();
+        fill(&runs, &mut blocks);
+        let html = blocks.finish()?;
+        sections.extend((!html.is_empty()).then_some(Section { id, title, html }));
+    }
+    let mut gpus: Vec<_> = runs.iter().map(|shown| shown.run.machine.gpu.as_str()).collect();
+    gpus.dedup();
+    let page = Page { title: gpus.join(" and "), runs: &runs, sections };
+    page.render().map_err(|error| error.to_string())
+}

@@ -1,0 +1,210 @@
+//! Each public operation from set-up to clean-up, with its bytes checked.
+
+use std::io::Write;
+
+use doorbell::driver::{
+    Access, Advice, Attribute, DeviceSlice, EventFlags, Grid, Kernel, Location, Rect, Stream,
+    StreamFlags, Until,
+};
+use doorbell::flow::{self, Flow, Item, blocks};
+use doorbell::transfer::{CopierOptions, PinnedPool, pin};
+use doorbell::{Copier, Gpu, Result};
+
+use crate::support::random_bytes;
+
+/// What the threads of a program would share.
+pub struct Shared {
+    pub gpu: Gpu,
+    copier: Copier,
+    pool: PinnedPool,
+    scale: Kernel,
+}
+
+impl Shared {
+    pub fn new(gpu: &Gpu, pinned_bytes: usize, threads: usize) -> Result<Self> {
+        Ok(Self {
+            gpu: gpu.clone(),
+            copier: Copier::with_options(
+                gpu,
+                CopierOptions::default().pinned_bytes(pinned_bytes).threads(threads),
+            )?,
+            pool: PinnedPool::new(gpu, pinned_bytes),
+            scale: gpu.load_ptx(doorbell::kernels::BASIC)?.kernel("scale")?,
+        })
+    }
+}
+
+/// Moves `data`, whose length is a multiple of 64, and fails an assertion if it arrives changed.
+pub type Operation = fn(&Shared, &Stream, &[u8]) -> Result<()>;
+
+pub const ALL: &[(&str, Operation)] = &[
+    ("queries", queries),
+    ("scope", scope),
+    ("tickets", tickets),
+    ("registered", registered),
+    ("managed", managed),
+    ("vmm", vmm),
+    ("graph", graph),
+    ("batch", batch),
+    ("copier", copier),
+    ("load", load),
+    ("gather", gather),
+    ("flow", flow),
+];
+
+fn holds<'a>(stream: &Stream, on_gpu: impl Into<DeviceSlice<'a, u8>>, data: &[u8]) -> Result<()> {
+    let mut found = vec![0; data.len()];
+    stream.download_sync(on_gpu, &mut found).map(|()| assert!(found == data))
+}
+
+fn queries(Shared { gpu, scale, .. }: &Shared, stream: &Stream, _: &[u8]) -> Result<()> {
+    let (device, urgent) = (gpu.device(), *gpu.stream_priorities()?.start());
+    assert!(!device.name()?.is_empty() && gpu.free_memory()? <= device.total_memory()?);
+    assert!(device.compute_capability()? >= (5, 0) && scale.occupancy(0)?.threads[0] > 0);
+    assert_eq!(gpu.stream_with(StreamFlags::NON_BLOCKING, urgent)?.priority()?, urgent);
+    stream.is_done().map(drop)
+}
+
+fn scope(Shared { gpu, pool, .. }: &Shared, stream: &Stream, data: &[u8]) -> Result<()> {
+    let (other, signal, [start, end]) = (
+        gpu.stream()?,
+        gpu.signal()?,
+        [gpu.event(EventFlags::empty())?, gpu.event(EventFlags::SLEEP)?],
+    );
+    let (mut input, mut output) = (pool.get(data.len())?, pin(gpu, data.len())?);
+    let (a, b, rect) =
+        (gpu.alloc(data.len())?, gpu.alloc(data.len())?, Rect::new(data.len() / 4, 4));
+    input.copy_from_slice(data);
+    gpu.scope(|s| {
+        let (q, then) = (s.queue(stream), s.queue(&other));
+        q.record(&start)?;
+        q.upload_2d(&input, &a, rect)?;
+        q.fill(&b, 0)?;
+        q.copy(&a, &b)?;
+        q.record(&end)?;
+        then.wait_for(&end)?;
+        unsafe { then.wait_value(&signal, Until::Equal(0)) }?;
+        then.download(&b, &mut output)?;
+        then.write_value(&signal, 1)
+    })?;
+    assert!(output[..] == *data && signal.load() == 1 && end.is_done()?);
+    end.since(&start).map(drop)
+}
+
+fn tickets(Shared { gpu, .. }: &Shared, stream: &Stream, data: &[u8]) -> Result<()> {
+    let on_gpu = stream.alloc(data.len())?;
+    let up = stream.upload_owned(gpu.pinned_from(data)?, &on_gpu)?;
+    let down = stream.download_owned(&on_gpu, gpu.pinned(data.len())?)?;
+    drop(on_gpu);
+    assert!(down.wait()?[..] == *data && up.is_done()?);
+    Ok(up.wait().map(drop)?)
+}
+
+fn registered(Shared { gpu, .. }: &Shared, stream: &Stream, data: &[u8]) -> Result<()> {
+    // Read-only memory needs pages of its own, which the heap does not give.
+    let mut input = doorbell::platform::host::anonymous_pages(data.len(), false).unwrap();
+    input.copy_from_slice(data);
+    let (on_gpu, mut output) = (gpu.alloc(data.len())?, gpu.register(vec![0; data.len()])?);
+    gpu.with_registered_read_only(&input, |input| {
+        gpu.scope(|s| {
+            s.queue(stream)
+                .upload(input, &on_gpu)
+                .and_then(|()| s.queue(stream).download(&on_gpu, &mut output))
+        })
+    })?;
+    output.unregister().map(|output| assert!(output == data)).map_err(Into::into)
+}
+
+fn managed(Shared { gpu, scale, .. }: &Shared, stream: &Stream, data: &[u8]) -> Result<()> {
+    let (mut memory, concurrent) = (
+        gpu.managed::<f32>(data.len() / 64)?,
+        gpu.device().has(Attribute::CONCURRENT_MANAGED_ACCESS)?,
+    );
+    memory.iter_mut().zip(data).for_each(|(item, &byte)| *item = byte.into());
+    concurrent.then(|| memory.advise(Advice::ReadMostly(false))).transpose()?;
+    gpu.scope(|s| {
+        let (q, lent) = (s.queue(stream), s.managed(&mut memory)?);
+        concurrent.then(|| q.prefetch(lent, Location::Device)).transpose()?;
+        unsafe { q.launch(scale, Grid::new(8, 256), (lent, 2f32, lent.len())) }
+    })?;
+    assert!(memory.iter().zip(data).all(|(&item, &byte)| item == 2.0 * f32::from(byte)));
+    Ok(())
+}
+
+fn vmm(Shared { gpu, .. }: &Shared, stream: &Stream, data: &[u8]) -> Result<()> {
+    let size = data.len().next_multiple_of(gpu.granularity(Location::Device)?);
+    let (mut range, memory) =
+        (gpu.reserve(2 * size)?, gpu.create_physical(size, Location::Device)?);
+    range.map(0, &memory)?;
+    range.map(size, &memory)?;
+    range.set_access(.., Access::ReadWrite)?;
+    stream.upload_sync(data, range.slice(..data.len())?)?;
+    range.unmap(0)?;
+    holds(stream, range.slice(size..size + data.len())?, data)
+}
+
+fn graph(Shared { gpu, .. }: &Shared, stream: &Stream, data: &[u8]) -> Result<()> {
+    let buffers = (gpu.pinned_from(data)?, gpu.alloc(data.len())?, gpu.pinned(data.len())?);
+    let graph = gpu.capture_with(buffers, |c, (input, on_gpu, output)| {
+        let (up, down) = (c.queue()?, c.queue()?);
+        up.upload(input, on_gpu)?;
+        c.order(up, down)?;
+        down.download(on_gpu, output)
+    })?;
+    assert!(graph.node_count()? == 2 && graph.to_dot()?.contains("->"));
+    assert!(stream.submit(graph, |q, graph| q.replay(graph))?.wait()?.into_inner().2[..] == *data);
+    Ok(())
+}
+
+fn batch(Shared { gpu, .. }: &Shared, stream: &Stream, data: &[u8]) -> Result<()> {
+    let (input, on_gpu, half) = (gpu.pinned_from(data)?, gpu.alloc(data.len())?, data.len() / 2);
+    gpu.scope(|s| {
+        let mut batch = s.queue(stream).batch();
+        batch.upload(input.slice(..half)?, on_gpu.slice(..half)?)?;
+        batch.upload(input.slice(half..)?, on_gpu.slice(half..)?)?;
+        batch.submit()
+    })?;
+    holds(stream, &on_gpu, data)
+}
+
+fn copier(Shared { gpu, copier, .. }: &Shared, stream: &Stream, data: &[u8]) -> Result<()> {
+    let (on_gpu, mut back) = (gpu.alloc(data.len())?, vec![0; data.len()]);
+    copier.upload(stream, data, &on_gpu)?;
+    copier.download(stream, &on_gpu, &mut back).map(|()| assert!(back == data))
+}
+
+fn load(Shared { gpu, copier, .. }: &Shared, stream: &Stream, data: &[u8]) -> Result<()> {
+    let (on_gpu, mut file) = (gpu.alloc(data.len())?, tempfile::tempfile().unwrap());
+    file.write_all(&random_bytes(3, 0)).and(file.write_all(data)).unwrap();
+    copier.load(stream, &file, 3, &on_gpu)?;
+    holds(stream, &on_gpu, data)
+}
+
+/// Up from pinned memory in reverse order, and down to ordinary memory the right way round again.
+fn gather(Shared { gpu, copier, .. }: &Shared, stream: &Stream, data: &[u8]) -> Result<()> {
+    let (input, on_gpu, mut back, size) =
+        (gpu.pinned_from(data)?, gpu.alloc(data.len())?, vec![0; data.len()], data.len() / 64);
+    let places =
+        || (0..64).rev().map(|index| on_gpu.slice(index * size..(index + 1) * size).unwrap());
+    copier.gather(stream, input.chunks(size).zip(places()))?;
+    copier.scatter(stream, places().zip(back.chunks_mut(size))).map(|()| assert!(back == data))
+}
+
+fn flow(Shared { gpu, .. }: &Shared, _: &Stream, data: &[u8]) -> Result<()> {
+    let samples = Vec::from_iter(data[..data.len() / 16].iter().map(|&byte| f32::from(byte)));
+    let ((sink, output), mut chain) = (blocks::memory_sink::<f32>(), Flow::new());
+    let [add, multiply] =
+        [blocks::add_constant(Item::F32, 1.0), blocks::multiply_by(Item::F32, 2.0)];
+    chain.piece_size(64 << 10).ring_size(2 << 20).chain([
+        blocks::memory_source(samples.clone()),
+        add,
+        multiply,
+        sink,
+    ]);
+    chain.run(gpu).map_err(|error| match error {
+        flow::Error::Gpu(error) => error,
+        other => doorbell::Error::Invalid(other.to_string()),
+    })?;
+    assert!(output.take().into_iter().eq(samples.iter().map(|sample| (sample + 1.0) * 2.0)));
+    Ok(())
+}

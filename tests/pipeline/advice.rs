@@ -1,0 +1,86 @@
+//! Advice turns with the figures, and cites them.
+
+use doorbell::report::advice::{Advice, advise, text};
+use serde_json::Value;
+
+use crate::sample::{MIB, measured, parse, run_with};
+
+fn only(measurements: Vec<Value>) -> Advice {
+    let [advice] = advise(&parse(&run_with(measurements))).try_into().unwrap();
+    advice
+}
+
+fn sweep(id: &str, unit: &str, points: &[(u64, f64)]) -> Vec<Value> {
+    points.iter().map(|&(size, median)| measured(id, size, unit, median)).collect()
+}
+
+#[test]
+fn no_figures_give_no_advice() {
+    assert_eq!(text(&parse(&run_with(Vec::new()))), "");
+}
+
+#[test]
+fn pinning_is_advised_from_the_size_at_which_it_wins() {
+    let with_pinned = |rates: [f64; 3]| {
+        let at = |rates: [f64; 3]| [(4096, rates[0]), (MIB, rates[1]), (64 * MIB, rates[2])];
+        let pageable = sweep("staging/upload/pageable", "GB/s", &at([1.0, 5.0, 8.0]));
+        only([pageable, sweep("staging/upload/pinned", "GB/s", &at(rates))].concat())
+    };
+    let linked = with_pinned([1.0, 30.0, 50.0]);
+    assert_eq!(linked.action, "From 1 MiB up, copy from pinned memory.");
+    assert!(linked.depends_on_link && linked.evidence.contains("8.00 GB/s from ordinary"));
+    assert!(with_pinned([1.0, 5.1, 8.2]).action.contains("pinning gains nothing"));
+}
+
+#[test]
+fn registering_pays_after_its_cost_is_saved() {
+    let with = |register, registered| {
+        let ids =
+            ["staging/reuse/register", "staging/reuse/registered-copy", "staging/split/driver"];
+        only(
+            ids.iter()
+                .zip([register, registered, 10.0])
+                .map(|(id, ms)| measured(id, MIB, "ms", ms))
+                .collect(),
+        )
+    };
+    assert!(with(20.0, 2.0).action.contains("copied 3 times or more"));
+    assert!(with(4.0, 2.0).action.contains("even for one copy"));
+    assert!(with(4.0, 10.0).action.starts_with("Do not register"));
+}
+
+#[test]
+fn reuse_decides_between_zero_copy_and_a_copy() {
+    let with_zerocopy = |each: f64| {
+        let copied = sweep("pipeline/reuse/copied", "ms", &[(1, 5.0), (4, 5.5), (16, 7.0)]);
+        let zerocopy = [1, 4, 16].map(|passes| (passes, each * passes as f64));
+        only([copied, sweep("pipeline/reuse/zerocopy", "ms", &zerocopy)].concat()).action
+    };
+    assert!(with_zerocopy(3.0).contains("4 times or more"));
+    assert!(with_zerocopy(9.0).contains("even for one pass"));
+    assert!(with_zerocopy(0.2).starts_with("Leave data in mapped memory"));
+}
+
+#[test]
+fn a_graph_is_advised_only_for_the_chunks_at_which_it_wins() {
+    let with_graph = |small| {
+        let streams = sweep("pipeline/iteration/streams", "us", &[(4096, 200.0), (MIB, 450.0)]);
+        only(
+            [streams, sweep("pipeline/iteration/graph", "us", &[(4096, small), (MIB, 449.0)])]
+                .concat(),
+        )
+    };
+    let advice = with_graph(100.0);
+    assert!(advice.action.contains("4 KiB or smaller") && !advice.depends_on_link);
+    assert!(with_graph(199.0).action.contains("does not"));
+}
+
+#[test]
+fn the_note_on_the_link_suits_the_machine() {
+    let pair =
+        vec![measured("pipeline/pinned", 1, "ms", 9.0), measured("pipeline/streams", 8, "ms", 4.0)];
+    let mut run = run_with(pair);
+    assert!(text(&parse(&run)).contains("there being a PCIe link"));
+    run["machine"]["integrated"] = true.into();
+    assert!(text(&parse(&run)).contains("there being no PCIe link"));
+}

@@ -1,0 +1,86 @@
+//! The page's content, for any run.
+
+use doorbell::report::{html, text};
+use serde_json::{Value, json};
+
+use crate::sample::{MIB, for_each_leaf, measured, parse, run_with, whole, with_markup};
+
+pub fn page(runs: &[&Value]) -> String {
+    html::page(&Vec::from_iter(runs.iter().map(|run| ("a.json".to_owned(), parse(run))))).unwrap()
+}
+
+fn sections(page: &str) -> Vec<&str> {
+    page.split("<section id=\"").skip(1).map(|rest| rest.split('"').next().unwrap()).collect()
+}
+
+#[test]
+fn it_leads_with_the_costs_and_the_advice() {
+    let page = page(&[&whole()]);
+    let expected = "summary advice bandwidth costs translation modes timelines power frames path \
+                    hardware more figures";
+    assert_eq!(sections(&page).join(" "), expected);
+    assert!(page.contains("s limit: ") && page.contains("This run is incomplete"));
+    assert!(!page.contains("is a recording"));
+}
+
+#[test]
+fn a_run_with_little_in_it_makes_a_short_page() {
+    assert_eq!(sections(&page(&[&run_with(Vec::new())])), ["figures"]);
+    let python = run_with(vec![measured("python/upload/ours", MIB, "GB/s", 9.0)]);
+    assert_eq!(sections(&page(&[&python])), ["more", "figures"]);
+}
+
+#[test]
+fn a_recording_is_marked() {
+    let mut recording = whole();
+    recording["recording"] = true.into();
+    assert!(page(&[&recording]).contains("This is a recording, not this machine."));
+    assert!(page(&[&whole(), &recording]).contains("Run 2 is a recording, not this machine."));
+}
+
+#[test]
+fn only_differences_larger_than_the_noise_are_marked() {
+    let run = |[same, faster, slower]: [f64; 3]| {
+        run_with(vec![
+            measured("x/same", 1, "us", same),
+            measured("x/faster", MIB, "GB/s", faster),
+            measured("x/slower", 1, "us", slower),
+        ])
+    };
+    let page = page(&[&run([10.0, 10.0, 10.0]), &run([10.3, 20.0, 15.0])]);
+    let differences = page.split("<section id=\"differences\"").nth(1).unwrap();
+    let differences = differences.split("</section>").next().unwrap();
+    for expected in ["2 of the 3 figures", "▲ 2.00× as fast", "▼ 1.50× as slow"] {
+        assert!(differences.contains(expected), "{differences}");
+    }
+    assert!(!differences.contains("x/same"));
+}
+
+#[test]
+fn text_stays_text() {
+    let run = with_markup("\"'><blink>\x1b[2J");
+    let page = page(&[&run, &run]);
+    assert!(!page.contains("<blink") && page.matches("blink").count() > 50);
+    assert!(!text::run_text(&parse(&run)).contains('\x1b'));
+}
+
+#[test]
+fn no_number_breaks_a_view() {
+    let floats =
+        "median low high value start_us end_us start_ms end_ms ms watts max_gbs joules_per_batch";
+    for (float, size) in [(0.0, 0), (-1.0, 1), (1e308, u64::MAX), (5e-324, 3), (-1e308, 1 << 62)] {
+        for share in [0.1, 1.0] {
+            let (mut run, random) =
+                (whole(), std::cell::RefCell::new(fastrand::Rng::with_seed(size)));
+            for_each_leaf(&mut run, "", &|key, leaf| match key {
+                _ if !leaf.is_number() || random.borrow_mut().f64() > share => {}
+                "size" | "chunk" => *leaf = json!(size),
+                _ if floats.split(' ').any(|known| known == key) => *leaf = json!(float),
+                _ => {}
+            });
+            let page = page(&[&run, &whole()]);
+            assert!(!page.contains("NaN%\"") && !page.contains("inf%\""));
+            assert!(text::run_text(&parse(&run)).contains("== modes"));
+        }
+    }
+}

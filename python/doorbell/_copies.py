@@ -1,0 +1,80 @@
+"""Copies to and from the GPU."""
+
+import operator
+import os
+from typing import Any, TypeVar, overload
+
+import numpy as np
+from numpy.typing import NDArray
+
+from . import _native
+from ._arrays import on_gpu, on_host
+from ._layout import Layout, check_alike, check_writable
+
+Target = TypeVar("Target")
+
+
+def upload(source: object, target: Target) -> Target:
+    """Copies a host array into a GPU array of the same shape and type, and returns that.
+
+    It follows the work in the framework's current stream, and returns when the data has arrived.
+    """
+    _native.check_process()
+    host, device = on_host(source, "source"), on_gpu(target, "target")
+    check_alike(host, device)
+    _native.upload(host.address, device)
+    return target
+
+
+@overload
+def download(source: object, target: None = None) -> NDArray[Any]: ...
+@overload
+def download(source: object, target: Target) -> Target: ...
+def download(source: object, target: object = None) -> object:
+    """Copies a GPU array into a host array of the same shape and type, or into a new NumPy array.
+
+    It follows the work in the framework's current stream, and returns when the data has arrived.
+    """
+    _native.check_process()
+    device = on_gpu(source, "source")
+    if target is None:
+        target = _empty_like(device)
+    host = on_host(target, "target")
+    check_alike(device, host)
+    _native.download(device, host.address)
+    return target
+
+
+def load(file: str | os.PathLike[str] | int, target: Target, offset: int = 0) -> Target:
+    """Fills a GPU array with a file's bytes from `offset` on, and returns the array.
+
+    `file` is a path or a descriptor. If it is too short, this raises EOFError and writes nothing.
+    It follows the work in the framework's current stream, and returns when the data has arrived.
+    """
+    _native.check_process()
+    if not 0 <= operator.index(offset) < 1 << 63:
+        raise ValueError(f"{offset} is not an offset in a file")
+    device = on_gpu(target, "target")
+    check_writable(device)
+    if (axes := device.axes("target")) != sorted(axes):
+        raise ValueError("the target must be C-contiguous; load into its transpose")
+    # Without O_NONBLOCK, a FIFO would wait for a writer before it could be refused.
+    flags = os.O_RDONLY | os.O_NONBLOCK
+    descriptor = os.dup(file) if isinstance(file, int) else os.open(file, flags)
+    try:
+        _native.load(descriptor, operator.index(offset), device)
+    finally:
+        os.close(descriptor)
+    return target
+
+
+def _empty_like(source: Layout) -> NDArray[Any]:
+    try:
+        dtype = np.dtype(source.dtype)
+    except (TypeError, ValueError, SyntaxError):
+        raise TypeError(f"NumPy has no type named {source.dtype}; pass a target") from None
+    axes = source.axes("source")
+    order = axes + [axis for axis in range(len(source.shape)) if axis not in axes]
+    if axes == sorted(axes):
+        return np.empty(source.shape, dtype)
+    return np.empty([source.shape[axis] for axis in order], dtype).transpose(np.argsort(order))

@@ -1,0 +1,105 @@
+"""Taking samples in turns, and writing them as a run file for `doorbell report`."""
+
+import argparse
+import json
+import os
+import random
+import time
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+MIB = 1 << 20
+FEWEST_SAMPLES = 3
+Trial = Callable[[], float]
+"""Runs once, checks its bytes, and gives the seconds that the timed part took."""
+
+
+def arguments(description: str | None, mib: int, samples: int) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("run_file", type=Path, help="the JSON file to write")
+    parser.add_argument("--mib", type=positive, default=mib, help=f"the size (default {mib})")
+    parser.add_argument("--samples", type=positive, default=samples, help=f"default {samples}")
+    parser.add_argument(
+        "--seconds",
+        type=float,
+        default=10.0,
+        help=f"what each variant may take once it has {FEWEST_SAMPLES} samples (default 10)",
+    )
+    return parser
+
+
+def positive(text: str) -> int:
+    if int(text) < 1:
+        raise argparse.ArgumentTypeError("must be at least 1")
+    return int(text)
+
+
+def check(right: Any, what: str) -> None:
+    if not right:
+        raise SystemExit(f"{what}: the bytes that arrived are not those that were sent")
+
+
+def timed(action: Callable[[], Any], wait: Callable[[], object]) -> tuple[float, Any]:
+    """The seconds from an idle GPU until the action has finished on it, and the action's result."""
+    wait()
+    # Threads that the last variant left spinning would take CPUs from this one.
+    time.sleep(0.01)
+    start = time.perf_counter()
+    result = action()
+    wait()
+    return time.perf_counter() - start, result
+
+
+class Run:
+    def __init__(self, args: argparse.Namespace, gpu: str, **versions: str) -> None:
+        self.path: Path = args.run_file
+        self.samples, self.allowance = args.samples, args.seconds
+        machine = {"gpu": gpu, "cpus": len(os.sched_getaffinity(0)), "python": versions}
+        self.data: dict[str, Any] = {
+            "format": 1,
+            "machine": machine,
+            "measurements": [],
+            "skipped": [],
+        }
+        # A path that cannot be written fails now, before anything is measured.
+        self.path.touch()
+
+    def compare(self, trials: Mapping[str, Trial], size: int, unit: str) -> None:
+        for name, seconds in self.in_turns(trials).items():
+            self.record(name, size, unit, seconds)
+
+    def in_turns(self, trials: Mapping[str, Trial]) -> dict[str, list[float]]:
+        """Runs each once to warm up, and then all of them in rounds, in a shuffled order."""
+        order, shuffler = list(trials), random.Random(1)
+        seconds: dict[str, list[float]] = {name: [] for name in trials}
+        spent = dict.fromkeys(trials, 0.0)
+        for turn in range(1 + self.samples):
+            shuffler.shuffle(order)
+            for name in order:
+                if turn <= FEWEST_SAMPLES or spent[name] < self.allowance:
+                    start = time.perf_counter()
+                    seconds[name].append(trials[name]())
+                    spent[name] += time.perf_counter() - start
+        return {name: times[1:] for name, times in seconds.items()}
+
+    def record(
+        self, name: str, size: int, unit: str, seconds: list[float], counts: bool = False
+    ) -> None:
+        values = [size / time / 1e9 if unit == "GB/s" else time * 1e3 for time in seconds]
+        low, median, high = (float(f"{value:.5g}") for value in np.percentile(values, [10, 50, 90]))
+        row = {"id": name, "size": size, "counts": counts, "unit": unit}
+        row |= {"median": median, "low": low, "high": high, "samples": len(values)}
+        self.data["measurements"].append(row)
+        print(f"{name:40} {median:9.2f} {unit:4}  ({low:.2f} to {high:.2f})", flush=True)
+        self.save()
+
+    def skip(self, name: str, reason: str) -> None:
+        self.data["skipped"].append({"id": name, "reason": reason})
+        print(f"{name:40} skipped: {reason}", flush=True)
+        self.save()
+
+    def save(self) -> None:
+        self.path.write_text(json.dumps(self.data, indent=1) + "\n")

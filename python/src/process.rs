@@ -1,0 +1,120 @@
+//! What the whole process shares, and keeping a forked child away from it.
+//!
+//! A child inherits every lock as it was, without the thread that would release it. So locks are
+//! taken, and the driver is called, only inside [`without_gil`], which a child cannot enter.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::{Mutex, PoisonError};
+
+use doorbell::{Copier, Gpu};
+use pyo3::prelude::*;
+
+use crate::error::exception;
+
+static USED: AtomicBool = AtomicBool::new(false);
+static FORKED_AFTER_USE: AtomicBool = AtomicBool::new(false);
+
+pub fn watch_for_forks() -> std::io::Result<()> {
+    extern "C" fn in_child() {
+        FORKED_AFTER_USE.store(USED.load(SeqCst), SeqCst);
+    }
+    // SAFETY: the handler only touches atomics, which is allowed after a fork.
+    match unsafe { libc::pthread_atfork(None, None, Some(in_child)) } {
+        0 => Ok(()),
+        errno => Err(std::io::Error::from_raw_os_error(errno)),
+    }
+}
+
+pub fn is_forked() -> bool {
+    FORKED_AFTER_USE.load(SeqCst)
+}
+
+/// Raises in the child of a process that had used the GPU.
+#[pyfunction]
+pub fn check_process() -> PyResult<()> {
+    match is_forked() {
+        true => Err(crate::error::Error::new_err(
+            "CUDA cannot be used in a forked child. Use multiprocessing's 'spawn' or 'forkserver' \
+             method, or fork before the first use of the GPU.",
+        )),
+        false => Ok(()),
+    }
+}
+
+pub fn without_gil<T: Send>(
+    py: Python<'_>,
+    work: impl FnOnce() -> doorbell::Result<T> + Send,
+) -> PyResult<T> {
+    check_process()?;
+    USED.store(true, SeqCst);
+    py.detach(work).map_err(exception)
+}
+
+/// Owns something whose `Drop` may wait for the GPU, or for a thread that needs the GIL.
+pub struct DroppedWithoutGil<T: Send>(Option<T>);
+
+impl<T: Send> DroppedWithoutGil<T> {
+    pub fn new(value: T) -> Self {
+        Self(Some(value))
+    }
+
+    pub fn get(&self) -> &T {
+        self.0.as_ref().expect("only `drop` takes it")
+    }
+}
+
+impl<T: Send> Drop for DroppedWithoutGil<T> {
+    fn drop(&mut self) {
+        let value = self.0.take();
+        if is_forked() {
+            // The child never had these mappings, and may have put others at their addresses.
+            std::mem::forget(value);
+        } else {
+            Python::try_attach(|py| py.detach(|| drop(value)));
+        }
+    }
+}
+
+/// Waits for a GPU when it is dropped. It stands before memory that Python has been shown, which a
+/// framework's queued work may still use after the last array over it has gone.
+pub struct WaitOnDrop(pub Gpu);
+
+impl Drop for WaitOnDrop {
+    fn drop(&mut self) {
+        let _ = self.0.wait();
+    }
+}
+
+/// One of something for each device, made at its first use and kept until the process ends.
+struct PerDevice<T: 'static>(Mutex<BTreeMap<usize, &'static T>>);
+
+impl<T> PerDevice<T> {
+    const fn new() -> Self {
+        Self(Mutex::new(BTreeMap::new()))
+    }
+
+    fn get(
+        &self,
+        device: usize,
+        make: impl FnOnce() -> doorbell::Result<T>,
+    ) -> doorbell::Result<&'static T> {
+        let mut made = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(&found) = made.get(&device) {
+            return Ok(found);
+        }
+        let new = Box::leak(Box::new(make()?));
+        Ok(*made.entry(device).or_insert(new))
+    }
+}
+
+pub fn gpu(device: usize) -> doorbell::Result<&'static Gpu> {
+    static GPUS: PerDevice<Gpu> = PerDevice::new();
+    GPUS.get(device, || Gpu::open(device))
+}
+
+pub fn copier(device: usize) -> doorbell::Result<&'static Copier> {
+    static COPIERS: PerDevice<Copier> = PerDevice::new();
+    COPIERS.get(device, || Copier::new(gpu(device)?))
+}

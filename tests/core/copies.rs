@@ -64,6 +64,14 @@ fn fill_takes_any_value_that_memset_can_repeat() {
     filled(&gpu, u64::MAX).and(filled(&gpu, [2.5f32; 3])).and(filled(&gpu, [9u8; 3])).unwrap();
     assert_fails(filled(&gpu, 1.5f64), "no such pattern");
     assert_fails(filled(&gpu, [1u8, 2, 1]), "no such pattern");
+
+    let (stream, bytes) = (gpu.stream().unwrap(), gpu.alloc::<u8>(9).unwrap());
+    let pixels = bytes.slice(1..).unwrap().cast::<[u8; 4]>().unwrap();
+    let fill = |pixel| gpu.scope(|s| s.queue(&stream).fill(pixels, pixel));
+    assert_fails(fill([1, 2, 3, 4]), "only from a multiple of 4");
+    assert_fails(fill([1, 2, 1, 2]), "only from a multiple of 2");
+    fill([5; 4]).unwrap();
+    assert_eq!(read(pixels), [[5; 4]; 2]);
 }
 
 #[test]

@@ -78,7 +78,8 @@ impl<'q> Queue<'q> {
     }
 
     /// `cuMemsetD8Async`, `D16` or `D32`: sets every item to `value`, whose bytes must repeat every
-    /// 1, 2 or 4. That holds for any type of those sizes, and for zero of any type.
+    /// 1, 2 or 4. That holds for any type of those sizes, and for zero of any type. The memory must be
+    /// aligned to that width, which only an array of smaller items can fail to be.
     #[doc(alias = "cuMemsetD8Async", alias = "cuMemsetD16Async", alias = "cuMemsetD32Async")]
     pub fn fill<T: Pod>(self, to: impl Into<DeviceSlice<'q, T>>, value: T) -> Result<()> {
         let to = self.own(to)?;
@@ -89,7 +90,12 @@ impl<'q> Queue<'q> {
         let value = bytemuck::bytes_of(&value);
         let repeats = |unit: &&[u8]| value.chunks(unit.len()).all(|part| part == *unit);
         let unit = [1, 2, 4].into_iter().filter_map(|width| value.get(..width)).find(repeats);
-        // SAFETY: each call sets the slice's `bytes` bytes, which are borrowed for `'q`.
+        if let Some(width) = unit.map(<[u8]>::len).filter(|&width| address % width as u64 != 0) {
+            return Err(Error::Invalid(format!(
+                "memset repeats {width} bytes only from a multiple of {width}, which {address:#x} is not"
+            )));
+        }
+        // SAFETY: each call sets the slice's `bytes` bytes, which are aligned and borrowed for `'q`.
         unsafe {
             match unit {
                 Some(&[a]) => call!(self.gpu => cuMemsetD8Async(address, a, bytes, self.raw)),

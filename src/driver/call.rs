@@ -40,9 +40,8 @@ impl<T> Clone for Handle<T> {
 }
 
 /// Runs a call that frees something, for `Drop`, which has nowhere to report a failure. It is tried
-/// twice, since the first try may have failed only to make the context current.
-pub(super) fn release(free: impl Fn() -> super::Result<()>) {
-    if free().is_err_and(|error| !error.is_sticky()) {
-        let _ = free();
-    }
+/// twice, since the first try may have failed only to make the context current. Gives whether the
+/// driver has let go of the thing, as a dead context has.
+pub(super) fn release(free: impl Fn() -> super::Result<()>) -> bool {
+    (0..2).any(|_| free().err().is_none_or(|error| error.is_sticky()))
 }

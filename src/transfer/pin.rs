@@ -3,13 +3,13 @@
 //! cuMemHostAlloc has one thread zero and pin every 4 KiB page. Here several threads fault in huge
 //! pages, and the driver then pins 512 times fewer.
 
-use std::{mem, thread};
+use std::thread;
 
 use bytemuck::Pod;
 
-use crate::driver::{Attribute, Error, Gpu, Pinned, Process, Registration, Result, size_of_items};
+use crate::driver::{Attribute, Error, Gpu, Pinned, Registration, Result, size_of_items};
 use crate::platform::host::{
-    Pages, anonymous_pages, available_memory, cpus_near, keep_thread_on, page_size, usable_cpus,
+    anonymous_pages, available_memory, cpus_near, keep_thread_on, page_size, usable_cpus,
 };
 use crate::units::{self, MIB};
 
@@ -18,18 +18,6 @@ const SMALLEST: usize = 2 * MIB;
 /// What one thread must have to touch, to be worth starting.
 const PER_THREAD: usize = 8 * MIB;
 const MOST_THREADS: usize = 16;
-
-/// Pages that only the process which mapped them unmaps. A forked child does not inherit them, and
-/// may have mapped something else at their addresses.
-struct OwnPages(Option<Pages>, Process);
-
-impl Drop for OwnPages {
-    fn drop(&mut self) {
-        if self.1.check().is_err() {
-            mem::forget(self.0.take());
-        }
-    }
-}
 
 /// Pinned, mapped memory for `len` items, with unspecified contents: what [`Gpu::pinned`] gives, and
 /// several times sooner. It is on the GPU's NUMA node.
@@ -54,12 +42,11 @@ pub fn pin<T: Pod>(gpu: &Gpu, len: usize) -> Result<Pinned<T>> {
     let mut pages = anonymous_pages(bytes, true).map_err(Error::io("map memory to pin"))?;
     touch(&mut pages, cpus_near(&gpu.device().pci_address()?).as_deref());
     let start = pages.as_mut_ptr();
-    // SAFETY: a tuple drops in order, so the pages outlive their registration.
+    // SAFETY: the registration takes the pages over.
     match unsafe { Registration::new(gpu, start.cast(), bytes, false) } {
         Ok(registration) => {
-            let pages = OwnPages(Some(pages), Process::this());
             // SAFETY: the owner holds the pages, which are aligned, and nothing else refers to them.
-            Ok(unsafe { Pinned::with_owner(start.cast(), len, (registration, pages)) })
+            Ok(unsafe { Pinned::with_owner(start.cast(), len, registration.owning(pages)) })
         }
         Err(error) if error.is_unsupported() => {
             drop(pages);

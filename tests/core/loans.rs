@@ -3,7 +3,7 @@
 use std::mem;
 
 use doorbell::platform::host::page_size;
-use doorbell::sys::CUDA_ERROR_UNKNOWN;
+use doorbell::sys::{CUDA_ERROR_ILLEGAL_ADDRESS, CUDA_ERROR_UNKNOWN};
 use doorbell::transfer::{PinnedPool, pin};
 
 use crate::support::{Fake, TestGpu, gpu, profile, random_bytes};
@@ -43,6 +43,34 @@ fn a_forked_child_keeps_what_it_maps_where_pinned_memory_was() {
     let mut status = -1;
     unsafe { libc::waitpid(child, &mut status, 0) };
     assert_eq!(status, 0);
+}
+
+#[test]
+fn memory_that_stays_registered_is_not_freed() {
+    if !is_own_process() {
+        return;
+    }
+    // So large that malloc maps it by itself, and unmaps it when it is freed.
+    const SIZE: usize = 40 << 20;
+    let is_mapped = |address: usize| unsafe {
+        libc::msync((address & !(page_size() - 1)) as *mut _, 1, libc::MS_ASYNC) == 0
+    };
+    for (failures, code, kept) in [
+        (1, CUDA_ERROR_UNKNOWN, false),
+        (100, CUDA_ERROR_UNKNOWN, true),
+        (1, CUDA_ERROR_ILLEGAL_ADDRESS, false),
+    ] {
+        let gpu = TestGpu::fake(profile::DISCRETE);
+        if kept {
+            gpu.allow_leaks();
+            mem::forget(gpu.clone());
+        }
+        let both = (gpu.register(vec![0u8; SIZE]).unwrap(), pin::<u8>(&gpu, SIZE).unwrap());
+        let addresses = [both.0.as_ptr().addr(), both.1.as_ptr().addr()];
+        gpu.fake.as_ref().unwrap().fail("Unregister", 0, failures, code);
+        drop(both);
+        assert_eq!(addresses.map(is_mapped), [kept; 2], "after {failures} of {code}");
+    }
 }
 
 #[test]

@@ -1,8 +1,8 @@
 //! Pinning memory that exists already.
 
 use std::ffi::c_void;
-use std::fmt;
 use std::ops::{Deref, DerefMut};
+use std::{fmt, mem};
 
 use bytemuck::Pod;
 
@@ -13,11 +13,7 @@ use crate::driver::{Attribute, Code, Gpu, Handle, Rejected, Result};
 use crate::sys;
 
 /// A `Vec` that is pinned until this is dropped. It derefs to [`PinnedSlice`].
-pub struct Registered<T> {
-    // Fields drop in order: the pages are released before they are freed.
-    registration: Registration,
-    items: Vec<T>,
-}
+pub struct Registered<T>(Owning<Vec<T>>);
 
 /// A `Vec` that is pinned for the GPU to read, and never to write.
 #[derive(Debug)]
@@ -29,6 +25,15 @@ pub(crate) struct Registration {
     gpu: Gpu,
     /// Null if the range is empty or has been released.
     start: Handle<c_void>,
+}
+
+/// Memory and its registration. Memory that stays registered is leaked, because the driver would
+/// take whatever came to its addresses next for the old pages. That covers a forked child too,
+/// which may have mapped something else there.
+pub(crate) struct Owning<M> {
+    registration: Registration,
+    /// `None` once it is given back.
+    memory: Option<M>,
 }
 
 impl Registration {
@@ -72,15 +77,35 @@ impl Registration {
         unsafe { call!(self.gpu => cuMemHostUnregister(self.start.0)) }
     }
 
-    /// Drops it, and reports a failure.
-    fn end(mut self) -> Result<()> {
+    /// Ends it, and reports a failure, after which `Drop` tries again.
+    fn end(&mut self) -> Result<()> {
         self.unregister().map(|()| self.start = Handle::null())
+    }
+
+    /// Ends it for good, and gives whether the driver has let go of the range.
+    fn release(&mut self) -> bool {
+        let released = release(|| self.unregister());
+        self.start = Handle::null();
+        released
+    }
+
+    /// Takes over what keeps the range mapped.
+    pub(crate) fn owning<M>(self, memory: M) -> Owning<M> {
+        Owning { registration: self, memory: Some(memory) }
     }
 }
 
 impl Drop for Registration {
     fn drop(&mut self) {
-        release(|| self.unregister());
+        self.release();
+    }
+}
+
+impl<M> Drop for Owning<M> {
+    fn drop(&mut self) {
+        if !self.registration.release() {
+            mem::forget(self.memory.take());
+        }
     }
 }
 
@@ -107,7 +132,7 @@ impl Gpu {
         work: impl FnOnce(&mut PinnedSlice<T>) -> Result<R>,
     ) -> Result<R> {
         // SAFETY: the borrow outlasts the registration, which `work` cannot reach to forget.
-        let registration = unsafe {
+        let mut registration = unsafe {
             Registration::new(self, items.as_mut_ptr().cast(), size_of_val(items), false)
         }?;
         let value = work(PinnedSlice::assume_pinned_mut(items))?;
@@ -124,7 +149,7 @@ impl Gpu {
         work: impl FnOnce(&PinnedSlice<T>) -> Result<R>,
     ) -> Result<R> {
         // SAFETY: the borrow outlasts the registration, which `work` cannot reach to forget.
-        let registration =
+        let mut registration =
             unsafe { Registration::new(self, items.as_ptr().cast(), size_of_val(items), true) }?;
         let value = work(PinnedSlice::assume_pinned(items))?;
         registration.end().map(|()| value)
@@ -137,17 +162,18 @@ impl<T> Registered<T> {
         match unsafe {
             Registration::new(gpu, items.as_mut_ptr().cast(), size_of_val(&items[..]), read_only)
         } {
-            Ok(registration) => Ok(Self { registration, items }),
+            Ok(registration) => Ok(Self(registration.owning(items))),
             Err(error) => Err(Rejected::new(error, Some(items))),
         }
     }
 
     /// `cuMemHostUnregister`: unpins the `Vec` and gives it back.
     #[doc(alias = "cuMemHostUnregister")]
-    pub fn unregister(self) -> Result<Vec<T>, Rejected<Vec<T>>> {
-        match self.registration.end() {
-            Ok(()) => Ok(self.items),
-            Err(error) => Err(Rejected::new(error, Some(self.items))),
+    pub fn unregister(mut self) -> Result<Vec<T>, Rejected<Vec<T>>> {
+        let items = self.0.memory.take().unwrap_or_default();
+        match self.0.registration.end() {
+            Ok(()) => Ok(items),
+            Err(error) => Err(Rejected::new(error, Some(items))),
         }
     }
 }
@@ -163,13 +189,13 @@ impl<T> Deref for Registered<T> {
     type Target = PinnedSlice<T>;
 
     fn deref(&self) -> &PinnedSlice<T> {
-        PinnedSlice::assume_pinned(&self.items)
+        PinnedSlice::assume_pinned(self.0.memory.as_deref().unwrap_or_default())
     }
 }
 
 impl<T> DerefMut for Registered<T> {
     fn deref_mut(&mut self) -> &mut PinnedSlice<T> {
-        PinnedSlice::assume_pinned_mut(&mut self.items)
+        PinnedSlice::assume_pinned_mut(self.0.memory.as_deref_mut().unwrap_or_default())
     }
 }
 
@@ -183,6 +209,6 @@ impl<T> Deref for RegisteredReadOnly<T> {
 
 impl<T> fmt::Debug for Registered<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Registered({} items at {:p})", self.items.len(), self.items.as_ptr())
+        write!(f, "Registered({} items at {:p})", self.len(), self.as_ptr())
     }
 }

@@ -178,10 +178,10 @@ impl Memory {
 fn registered(gpu: &Gpu, size: usize) -> Result<Pinned<u8>> {
     let pages = twice::OnHost::new(size)?;
     let (start, len) = (pages.start(), 2 * pages.size);
-    // SAFETY: the owner holds the pages, and a tuple drops the registration before them.
+    // SAFETY: the registration takes the pages over, and the result takes over both.
     unsafe {
         let registration = Registration::new(gpu, start.cast(), len, false)?;
-        Ok(Pinned::with_owner(start, len, (registration, pages)))
+        Ok(Pinned::with_owner(start, len, registration.owning(pages)))
     }
 }
 

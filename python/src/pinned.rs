@@ -2,25 +2,25 @@
 
 use pyo3::prelude::*;
 
-use crate::process::{DroppedWithoutGil, WaitOnDrop, gpu, without_gil};
+use crate::process::{DroppedWithoutGil, Shown, gpu, without_gil};
 
 /// Pinned bytes, which are freed with this object.
 #[pyclass(frozen, module = "doorbell._native")]
-pub struct Pinned(DroppedWithoutGil<(WaitOnDrop, doorbell::driver::Pinned<u8>)>);
+pub struct Pinned {
+    #[pyo3(get)]
+    address: usize,
+    _memory: DroppedWithoutGil<Shown<doorbell::driver::Pinned<u8>>>,
+}
 
 #[pymethods]
 impl Pinned {
     #[new]
     fn new(py: Python<'_>, device: usize, size: usize) -> PyResult<Self> {
-        let memory = without_gil(py, || {
+        without_gil(py, || {
             let gpu = gpu(device)?;
-            doorbell::transfer::pin(gpu, size).map(|memory| (WaitOnDrop(gpu.clone()), memory))
-        })?;
-        Ok(Self(DroppedWithoutGil::new(memory)))
-    }
-
-    #[getter]
-    fn address(&self) -> usize {
-        self.0.get().1.as_raw().expose_provenance()
+            let memory = doorbell::transfer::pin::<u8>(gpu, size)?;
+            let address = memory.as_raw().expose_provenance();
+            Ok(Self { address, _memory: DroppedWithoutGil::new(Shown::new(Some(gpu), memory)) })
+        })
     }
 }

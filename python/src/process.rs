@@ -8,6 +8,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Mutex, PoisonError};
 
+use doorbell::driver::Code;
 use doorbell::{Copier, Gpu};
 use pyo3::prelude::*;
 
@@ -77,13 +78,26 @@ impl<T: Send> Drop for DroppedWithoutGil<T> {
     }
 }
 
-/// Waits for a GPU when it is dropped. It stands before memory that Python has been shown, which a
-/// framework's queued work may still use after the last array over it has gone.
-pub struct WaitOnDrop(pub Gpu);
+/// Memory that Python has been shown, which a framework's queued work may still use after the last
+/// array over it has gone. Dropping it waits for the GPU, and leaks it if that proves nothing.
+pub struct Shown<T> {
+    /// `None` for memory that no GPU reaches.
+    gpu: Option<Gpu>,
+    memory: Option<T>,
+}
 
-impl Drop for WaitOnDrop {
+impl<T> Shown<T> {
+    pub fn new(gpu: Option<&Gpu>, memory: T) -> Self {
+        Self { gpu: gpu.cloned(), memory: Some(memory) }
+    }
+}
+
+impl<T> Drop for Shown<T> {
     fn drop(&mut self) {
-        let _ = self.0.wait();
+        let failure = self.gpu.as_ref().and_then(|gpu| gpu.wait().err());
+        if failure.is_some_and(|error| !error.code().is_some_and(Code::is_sticky)) {
+            std::mem::forget(self.memory.take());
+        }
     }
 }
 

@@ -50,6 +50,15 @@ def test_a_copy_that_another_library_queued_outlives_the_array(size):
     assert (array.get() == 3).all()
 
 
+@pytest.mark.fake
+def test_memory_that_the_gpu_may_still_be_using_is_not_freed(program):
+    code = """
+        addresses = [doorbell.pinned_empty(100, "u1").ctypes.data for _ in range(2)]
+        print(*map(memory_type, addresses))
+    """
+    assert program(code, FAKE_CUDA_FAIL="cuCtxSynchronize 0 1 999").split() == ["1", "0"]
+
+
 @pytest.mark.parametrize(
     ("arguments", "error"),
     [

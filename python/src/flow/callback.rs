@@ -9,12 +9,12 @@ use pyo3::ffi;
 use pyo3::prelude::*;
 
 use crate::copy::Stream;
-use crate::process::{DroppedWithoutGil, WaitOnDrop};
+use crate::process::{DroppedWithoutGil, Shown};
 
 /// Keeps a ring's memory alive for the views that refer to this object.
 #[pyclass(frozen, module = "doorbell._native")]
 struct Ring {
-    _held: DroppedWithoutGil<(Option<WaitOnDrop>, RingHandle)>,
+    _held: DroppedWithoutGil<Shown<RingHandle>>,
 }
 
 /// Owns Python objects on a thread that does not hold the GIL. Dropped there, they would go to
@@ -102,9 +102,8 @@ impl Callback {
             self.state.get_or_insert_with(|| ThreadState::keep(py));
             let adapter = self.adapter.0.as_ref().expect("only `drop` takes it").bind(py);
             if !std::mem::replace(&mut self.has_rings, true) {
-                let rings = rings.map(|ring| Ring {
-                    _held: DroppedWithoutGil::new((gpu.cloned().map(WaitOnDrop), ring)),
-                });
+                let rings =
+                    rings.map(|ring| Ring { _held: DroppedWithoutGil::new(Shown::new(gpu, ring)) });
                 adapter.setattr("rings", Vec::from_iter(rings))?;
             }
             call(adapter)

@@ -16,6 +16,8 @@ mod kernels;
 mod loading;
 mod loans;
 mod memory;
+#[cfg(feature = "cli")]
+mod released;
 mod streams;
 mod strictness;
 mod thinness;

@@ -19,7 +19,10 @@ const SIGSEGV: c_int = 11;
 const SA_SIGINFO: c_int = 4;
 const TRAP_FLAG: u64 = 0x100;
 
-/// The start of each guarded page; 0 is a free slot.
+/// Marks a page whose guard is off. Another thread's fault on it may be on its way still.
+const LIFTED: usize = 1;
+
+/// The start of each page that is guarded, or with [`LIFTED`] was; 0 is a free slot.
 static GUARDS: [AtomicUsize; 64] = [const { AtomicUsize::new(0) }; 64];
 static HANDLERS_INSTALLED: AtomicBool = AtomicBool::new(false);
 
@@ -66,16 +69,18 @@ pub unsafe extern "C" fn doorbell_shim_guard(page: usize) -> bool {
         handle(SIGSEGV, Some(on_fault));
         handle(SIGTRAP, Some(on_step));
     }
-    GUARDS.iter().any(|slot| slot.compare_exchange(0, page, SeqCst, SeqCst).is_ok())
-        && protect(page, PROT_NONE)
+    let take = |old| GUARDS.iter().any(|s| s.compare_exchange(old, page, SeqCst, SeqCst).is_ok());
+    (take(page | LIFTED) || take(0)) && protect(page, PROT_NONE)
 }
 
 /// Gives every guarded page its access back.
 #[unsafe(no_mangle)]
 pub extern "C" fn doorbell_shim_unguard() {
     for slot in &GUARDS {
-        protect(slot.load(SeqCst), PROT_WRITE);
-        slot.store(0, SeqCst);
+        let lift = |page| is_guarded(page).then_some(page | LIFTED);
+        if let Ok(page) = slot.fetch_update(SeqCst, SeqCst, lift) {
+            protect(page, PROT_WRITE);
+        }
     }
 }
 
@@ -88,7 +93,7 @@ pub fn forget_guards(address: usize, length: usize) {
 }
 
 extern "C" fn on_fault(signal: c_int, info: &SignalInfo, context: &mut Context) {
-    let mut pages = GUARDS.iter().map(|slot| slot.load(SeqCst));
+    let mut pages = GUARDS.iter().map(|slot| slot.load(SeqCst) & !LIFTED);
     let Some(page) = pages.find(|&page| page != 0 && info.address.wrapping_sub(page) < PAGE) else {
         return die_of(signal);
     };
@@ -117,8 +122,16 @@ extern "C" fn on_step(signal: c_int, _: &SignalInfo, context: &mut Context) {
     }
     context.flags &= !TRAP_FLAG;
     for slot in &GUARDS {
-        protect(slot.load(SeqCst), PROT_NONE);
+        let page = slot.load(SeqCst);
+        // If the guard is lifted meanwhile, this may close the page after that has opened it.
+        if is_guarded(page) && protect(page, PROT_NONE) && slot.load(SeqCst) == page | LIFTED {
+            protect(page, PROT_WRITE);
+        }
     }
+}
+
+fn is_guarded(slot: usize) -> bool {
+    slot != 0 && slot & LIFTED == 0
 }
 
 /// The value, if the faulting instruction is a plain `mov` from a 32-bit register.
@@ -137,7 +150,7 @@ fn stored_value(context: &Context) -> Option<u32> {
 
 fn protect(page: usize, protection: c_int) -> bool {
     // SAFETY: a guarded page is a mapping of this size, and faults on it are handled.
-    page != 0 && unsafe { mprotect(page, PAGE, protection) } == 0
+    unsafe { mprotect(page, PAGE, protection) == 0 }
 }
 
 fn handle(signal: c_int, handler: Option<Handler>) {

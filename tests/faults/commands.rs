@@ -1,19 +1,27 @@
 //! Each place at which a command calls the driver fails in turn. That is thousands of processes, so
 //! `cargo test` takes every 41st place, and DOORBELL_TEST_THOROUGH=1 takes them all.
 
-use doorbell::sys::{CUDA_ERROR_ILLEGAL_ADDRESS, CUDA_ERROR_UNKNOWN};
+use std::ops::Range;
 
-use crate::support::{Fake, profile};
+use doorbell::sys::{CUDA_ERROR_ILLEGAL_ADDRESS, CUDA_ERROR_UNKNOWN};
+use doorbell::trace::scenes::Scene;
+
+use crate::support::{Fake, doorbell_without_driver, profile};
 
 fn sweep(arguments: &[&str]) {
+    sweep_places(arguments, 0..usize::MAX);
+}
+
+fn sweep_places(arguments: &[&str], places: Range<usize>) {
     let (fake, folder) = (Fake::new(profile::DISCRETE), tempfile::tempdir().unwrap());
     let step = if std::env::var_os("DOORBELL_TEST_THOROUGH").is_some() { 1 } else { 41 };
-    for place in (0..).step_by(step) {
+    let uses_context = !matches!(arguments, ["explain", "init" | "context"]);
+    for place in places.step_by(step) {
         // Neighbouring places take turns, since most calls come as a pair with the context's check.
         let (code, cause) = [
             (CUDA_ERROR_UNKNOWN, "CUDA_ERROR_UNKNOWN"),
             (CUDA_ERROR_ILLEGAL_ADDRESS, "ILLEGAL_ADDRESS"),
-        ][usize::from(place % 3 == 2)];
+        ][usize::from(uses_context && place % 3 == 2)];
         let output = fake
             .doorbell()
             .args(arguments)
@@ -37,30 +45,55 @@ fn sweep(arguments: &[&str]) {
     }
 }
 
-fn bench(prefixes: &[&str]) {
-    for prefix in prefixes {
+/// The ids of `bench`, by experiment, in two halves that run side by side.
+const BENCHES: [&str; 2] = [
+    "descriptor/submit descriptor/complete descriptor/inline descriptor/pieces staging/upload \
+     staging/download staging/split staging/reuse staging/device link svm gather/by-size",
+    "iommu launch/submit launch/arguments launch/round-trip launch/chain launch/wait vmm pin file \
+     gather/doorbell gather/batch gather/loop gather/ordinary gather/scatter flow/round-trip \
+     flow/ten-blocks flow/latency",
+];
+
+fn bench(prefixes: &str) {
+    for prefix in prefixes.split(' ') {
         sweep(&["bench", prefix, "--max-size", "4M", "--samples", "1"]);
     }
 }
 
 #[test]
 fn bench_of_copies() {
-    bench(&["descriptor/submit", "descriptor/complete", "descriptor/inline", "descriptor/pieces"]);
-    bench(&["staging/upload", "staging/download", "staging/split", "staging/reuse", "link"]);
+    bench(BENCHES[0]);
 }
 
 #[test]
 fn bench_of_the_rest() {
-    bench(&[
-        "iommu",
-        "launch/submit",
-        "launch/arguments",
-        "launch/round-trip",
-        "launch/chain",
-        "launch/wait",
-        "vmm",
-    ]);
-    bench(&["pin", "file", "gather/doorbell", "gather/scatter"]);
+    bench(BENCHES[1]);
+}
+
+#[test]
+fn no_bench_is_left_out() {
+    let list = doorbell_without_driver().args(["bench", "--list"]).output().unwrap().stdout;
+    let list = String::from_utf8(list).unwrap();
+    let ids = Vec::from_iter(list.split_whitespace().filter(|word| word.contains('/')));
+    let swept = || BENCHES.iter().flat_map(|half| half.split(' ')).chain(["pipeline"]);
+    assert!(ids.contains(&"link/duplex"), "{list}");
+    for id in ids {
+        assert!(swept().any(|prefix| id.starts_with(prefix)), "{id}");
+    }
+}
+
+/// What follows these places is the benches and the scenes, which have sweeps of their own.
+#[test]
+fn the_start_of_the_main_job() {
+    sweep_places(&["--max-size", "4M", "--samples", "1"], 0..50);
+}
+
+#[test]
+fn explain() {
+    // `hello` loads no libcuda.
+    for scene in Scene::all().iter().filter(|scene| scene.name() != "hello") {
+        sweep(&["explain", &scene.name()]);
+    }
 }
 
 #[test]

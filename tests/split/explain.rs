@@ -1,6 +1,9 @@
 //! `doorbell explain` as a user runs it: with no driver, on the fake one, and on the mock's rings.
 
+use std::process::Command;
+
 use doorbell::trace::scenes::Scene;
+use doorbell::trace::shim::Unpacked;
 use serde_json::{Value, json};
 
 use crate::mock::Mock;
@@ -29,6 +32,18 @@ fn bad_arguments_are_refused() {
     for arguments in [&["nonsense"][..], &["--assume-branch", "1"], &["launch", "--device", "9"]] {
         let output = fake.doorbell().arg("explain").args(arguments).output().unwrap();
         assert_eq!((output.status.code(), output.stdout.len()), (Some(2), 0), "{arguments:?}");
+    }
+}
+
+#[test]
+fn a_device_that_fails_is_not_blamed_on_the_arguments() {
+    let fake = Fake::new(profile::DISCRETE);
+    // The first call with this in its name is cuDeviceGetCount, and the second is cuDeviceGet.
+    for skip in 0..2 {
+        let mut explain = fake.doorbell();
+        explain.env("FAKE_CUDA_FAIL", format!("cuDeviceGet {skip} 1 999"));
+        let output = explain.args(["explain", "launch", "--json"]).output().unwrap();
+        assert_eq!(output.status.code(), Some(3), "{output:?}");
     }
 }
 
@@ -83,6 +98,15 @@ fn the_ring_is_read_and_the_doorbell_is_stepped_through() {
     let mut expected = vec![0; 64 << 10];
     expected[0x90..0x98].copy_from_slice(&[7, 0, 3, 0, 8, 0, 3, 0]);
     assert!(registers[..64 << 10] == expected, "the page holds the driver's stores and no other");
+}
+
+#[test]
+fn a_store_from_another_thread_survives_the_end_of_a_guard() {
+    let (mock, shim) = (Mock::new(None), Unpacked::new().unwrap());
+    let mut program = Command::new(mock.program());
+    shim.preload_into(&mut program);
+    let status = program.arg("guard").status().unwrap();
+    assert!(status.success(), "{status}");
 }
 
 #[test]

@@ -173,8 +173,10 @@ fn find_device(
         _ => Driver::load(),
     };
     let driver = driver.map_err(SceneError::no_gpu)?;
-    let device = driver.device(ordinal).map_err(|error| match driver.device_count() {
-        Ok(1..) => SceneError::NoSuchDevice(error.to_string()),
+    let device = driver.device(ordinal).map_err(|error| match error {
+        driver::Error::NoSuchDevice { count: 1.., .. } => {
+            SceneError::NoSuchDevice(error.to_string())
+        }
         _ => SceneError::no_gpu(error),
     })?;
     w.capture.gpu = Some(device.name()?);

@@ -1,6 +1,7 @@
 // A program to trace. `program pin N` pins N times; `program family` does so in threads and children;
-// `program odd` makes ioctls that fail.
+// `program odd` makes ioctls that fail; `program guard` guards a page while threads store to it.
 #define _GNU_SOURCE
+#include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
@@ -8,6 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -39,7 +41,32 @@ static int fails_as_usual(const char *node, unsigned long request) {
     return ioctl(fd, request, (void *)8) == -1 && errno == ENOTTY;
 }
 
+static _Atomic int storing = 1;
+
+static void *store(void *word) {
+    while (storing) *(volatile int *)word = 1;
+    return 0;
+}
+
+static int guard_a_busy_page(void) {
+    _Bool (*guard)(void *) = dlsym(RTLD_DEFAULT, "doorbell_shim_guard");
+    void (*unguard)(void) = dlsym(RTLD_DEFAULT, "doorbell_shim_unguard");
+    char *page = mmap(0, 64 << 10, PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    pthread_t threads[2];
+    for (int i = 0; i < 2; i++) pthread_create(&threads[i], 0, store, page);
+    for (int i = 0; i < 2000; i++) {
+        if (!guard(page)) return 1;
+        usleep(20);
+        unguard();
+    }
+    storing = 0;
+    for (int i = 0; i < 2; i++) pthread_join(threads[i], 0);
+    // The kernel can write only to a page that was left open.
+    return read(open("/dev/zero", O_RDONLY), page, 4) != 4;
+}
+
 int main(int count, char **words) {
+    if (!strcmp(words[1], "guard")) return guard_a_busy_page();
     if (!strcmp(words[1], "odd"))
         return !(fails_as_usual("dev/dxg", 0xc0104702) && fails_as_usual("dev/nvmap", 0x40144e03) &&
                  fails_as_usual("dev/nvidia-uvm", 33) && fails_as_usual("nvidiactl", 0xc0104702));

@@ -61,7 +61,7 @@ impl Gpu {
     }
 
     /// [`Gpu::capture`] with buffers that the graph takes over, and lends back between replays
-    /// through [`Graph::buffers`]. If it fails, no work has run, and they are dropped.
+    /// through [`Graph::buffers`]. If it fails, no work has run, and the error gives them back.
     ///
     /// ```
     /// # fn main() -> doorbell::Result<()> {

@@ -2,7 +2,7 @@
 //!
 //! A transfer is cut into pieces, which threads copy between the caller's memory and the ring. The
 //! DMA moves runs of pieces: long ones where it can, since each costs the link a few microseconds,
-//! and short ones at the ends, where one side has to wait for the other. docs/copier.md says how
+//! and short ones at the ends, where one side has to wait for the other. docs/transfer.md says how
 //! the sizes were chosen.
 
 use std::collections::VecDeque;

@@ -222,8 +222,7 @@ impl AddressRange {
     }
 
     /// Freezes the mappings into a buffer, which tickets and graphs can own. All of the range must
-    /// be mapped with [`Access::ReadWrite`]. If this fails the range is dropped, and `slice(..)`
-    /// fails in the same cases.
+    /// be mapped with [`Access::ReadWrite`].
     pub fn into_buffer<T: Pod>(self) -> Result<DeviceBuffer<T>, Rejected<Self>> {
         match self.slice::<T>(..).map(DeviceSlice::len) {
             Ok(len) => Ok(DeviceBuffer::new(&self.gpu.clone(), self.base, len, self)),

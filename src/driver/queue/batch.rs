@@ -10,7 +10,8 @@ use crate::driver::{DeviceSlice, PinnedSlice, Result};
 use crate::sys;
 
 /// A list of copies for one `cuMemcpyBatchAsync`, which needs CUDA 12.8 and refuses the legacy
-/// stream. The copies run in no order, so none may read or write what another writes.
+/// stream. The copies run in no order, so none may read or write the device memory that another
+/// writes. That is a race like one between streams, and is not checked.
 #[derive(Debug)]
 #[must_use = "nothing is copied until `submit`"]
 pub struct Batch<'q> {

@@ -45,8 +45,10 @@ fn life(gpu: &Gpu, size: usize) -> Result<Vec<f64>> {
 fn run(lab: &mut Lab<'_>) -> Outcome {
     let gpu = lab.gpu;
     let granularity = gpu.granularity(Location::Device)?;
-    for size in lab.sweep(&[granularity, (64 * MIB).next_multiple_of(granularity)], &[granularity])
-    {
+    let large = lab.settings.max_size.map_or(64 * MIB, |most| most.min(64 * MIB));
+    let mut sizes = vec![granularity, (large - large % granularity).max(granularity)];
+    sizes.dedup();
+    for size in lab.sweep(&sizes, &[granularity]) {
         let variants: Vec<_> = STEPS
             .iter()
             .enumerate()

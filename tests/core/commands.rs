@@ -54,6 +54,7 @@ fn every_listed_id_is_measured_or_skipped_with_a_reason() {
             rows.len()
         );
         assert!(rows.iter().all(|row| row["median"].as_f64() > Some(0.0) && row["samples"] == 1));
+        assert!(rows.iter().all(|row| row["size"].as_u64() <= Some(4 << 20)));
         if let Some(fake) = &gpu.fake {
             assert_eq!(measured.contains("iommu/map/once"), fake.profile.register);
             assert_eq!(measured.contains("vmm/map"), fake.profile.vmm);

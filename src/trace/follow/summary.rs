@@ -165,8 +165,8 @@ impl Summariser {
         let mut notes = caveats(nodes, self.version.text(), self.version.branch());
         if kinds.is_empty() {
             notes.push(
-                "No use of a GPU's device node was seen. A program that is static or setuid, or \
-                 that clears LD_PRELOAD, cannot be followed."
+                "No use of a GPU's device node was seen. Either the program used no GPU, or it \
+                 cannot be followed: it is static or setuid, or clears LD_PRELOAD."
                     .into(),
             );
         }

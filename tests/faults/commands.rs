@@ -74,7 +74,8 @@ fn bench_of_the_rest() {
 fn no_bench_is_left_out() {
     let list = doorbell_without_driver().args(["bench", "--list"]).output().unwrap().stdout;
     let list = String::from_utf8(list).unwrap();
-    let ids = Vec::from_iter(list.split_whitespace().filter(|word| word.contains('/')));
+    let ids =
+        Vec::from_iter(list.lines().skip(1).filter_map(|line| line.split_whitespace().next()));
     let swept = || BENCHES.iter().flat_map(|half| half.split(' ')).chain(["pipeline"]);
     assert!(ids.contains(&"link/duplex"), "{list}");
     for id in ids {

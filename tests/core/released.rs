@@ -9,7 +9,7 @@ use std::process::Command;
 
 use serde_json::Value;
 
-use crate::support::doorbell_without_driver;
+use crate::support::{doorbell_without_driver, json_of, stdout_of};
 
 const ARCHIVES: &[&[u8]] = &[include_bytes!("released/format-1.tar.gz")];
 
@@ -27,12 +27,6 @@ fn each_json_file(folder: &str, check: impl Fn(&Path, &Value)) {
             check(&file, &serde_json::from_slice(&fs::read(&file).unwrap()).unwrap());
         }
     }
-}
-
-fn output_of(command: &mut Command) -> Vec<u8> {
-    let output = command.output().unwrap();
-    assert!(output.status.success(), "{command:?}: {output:?}");
-    output.stdout
 }
 
 /// A later release may add fields, and may leave out one that says nothing.
@@ -62,13 +56,12 @@ fn run_files_keep_every_field_and_show_in_every_view() {
             command.arg("report").arg(file);
             command
         };
-        let read = serde_json::from_slice(&output_of(report().arg("--json"))).unwrap();
+        let read = json_of(report().arg("--json"));
         assert_holds(&read, saved, &file.display().to_string());
 
         let [csv, html] = ["csv", "html"].map(|view| file.with_extension(view));
-        let text = output_of(report().arg("--csv").arg(&csv).arg("--html").arg(&html));
-        let views = [text, fs::read(csv).unwrap(), fs::read(html).unwrap()];
-        let [text, csv, html] = views.map(|view| String::from_utf8(view).unwrap());
+        let text = stdout_of(report().arg("--csv").arg(&csv).arg("--html").arg(&html));
+        let [csv, html] = [csv, html].map(|view| fs::read_to_string(view).unwrap());
         let gpu = saved["machine"]["gpu"].as_str().unwrap();
         assert!(text.contains(gpu) && html.contains(gpu), "{file:?}");
         for row in saved["measurements"].as_array().unwrap() {
@@ -83,7 +76,7 @@ fn snapshots_keep_every_fact() {
     each_json_file("snapshots", |file, facts| {
         let mut inspect = doorbell_without_driver();
         inspect.args(["inspect", "--json", "--from"]).arg(file.with_extension(""));
-        let read = serde_json::from_slice(&output_of(&mut inspect)).unwrap();
+        let read = json_of(&mut inspect);
         assert_holds(&read, facts, &file.display().to_string());
     });
 }

@@ -15,13 +15,6 @@ mod mock;
 #[cfg(target_arch = "x86_64")]
 mod trace;
 
-/// The output of a command that must succeed.
-fn stdout_of(command: &mut std::process::Command) -> String {
-    let output = command.output().unwrap();
-    assert!(output.status.success(), "{command:?}: {output:?}");
-    String::from_utf8(output.stdout).unwrap()
-}
-
-fn json_of(command: &mut std::process::Command) -> serde_json::Value {
-    serde_json::from_str(&stdout_of(command)).unwrap()
-}
+use support::json_of;
+#[cfg(target_arch = "x86_64")]
+use support::stdout_of;

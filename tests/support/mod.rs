@@ -90,6 +90,17 @@ pub fn doorbell_without_driver() -> Command {
     command
 }
 
+/// The output of a command that must succeed.
+pub fn stdout_of(command: &mut Command) -> String {
+    let output = command.output().unwrap();
+    assert!(output.status.success(), "{command:?}: {output:?}");
+    String::from_utf8(output.stdout).unwrap()
+}
+
+pub fn json_of(command: &mut Command) -> serde_json::Value {
+    serde_json::from_str(&stdout_of(command)).unwrap()
+}
+
 /// Bytes that depend on the seed and on their position.
 pub fn random_bytes(len: usize, seed: u64) -> Vec<u8> {
     let mut bytes = vec![0; len];

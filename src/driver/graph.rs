@@ -26,10 +26,10 @@ pub struct Graph<'env, H = ()> {
     env: PhantomData<(&'env (), Cell<()>)>,
 }
 
-struct Handles {
-    gpu: Gpu,
-    graph: Handle<sys::CUgraph_st>,
-    exec: Handle<sys::CUgraphExec_st>,
+pub(super) struct Handles {
+    pub gpu: Gpu,
+    pub graph: Handle<sys::CUgraph_st>,
+    pub exec: Handle<sys::CUgraphExec_st>,
 }
 
 /// A capture in progress: see [`Gpu::capture`].
@@ -105,7 +105,11 @@ impl Gpu {
 }
 
 impl Handles {
-    fn instantiate(mut self) -> Result<Self> {
+    pub fn empty(gpu: &Gpu) -> Self {
+        Self { gpu: gpu.clone(), graph: Handle::null(), exec: Handle::null() }
+    }
+
+    pub fn instantiate(mut self) -> Result<Self> {
         let (gpu, exec, graph) = (&self.gpu, &mut self.exec.0, self.graph.0);
         // SAFETY: the graph is ours, and the node and log that would report an error are optional.
         unsafe {
@@ -165,7 +169,7 @@ impl Recording {
     /// With branches that are not joined this fails, and ends the capture all the same.
     fn stop(&self) -> Result<Handles> {
         let gpu = self.origin.gpu();
-        let mut handles = Handles { gpu: gpu.clone(), graph: Handle::null(), exec: Handle::null() };
+        let mut handles = Handles::empty(gpu);
         // SAFETY: the stream is alive, and the pointer is to a local.
         unsafe { call!(gpu => cuStreamEndCapture(self.origin.as_raw(), &mut handles.graph.0)) }?;
         self.ended.set(true);

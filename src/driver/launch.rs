@@ -128,6 +128,10 @@ impl<T: Pod> KernelArg<'_> for Value<T> {
 
 /// A kernel's arguments: a tuple of up to 16 [`KernelArg`]s.
 pub trait KernelArgs<'q>: Sealed {
+    /// The size of each argument.
+    #[doc(hidden)]
+    const SIZES: &'static [usize];
+
     /// Lays the arguments out on the stack, and calls `launch` with a list of pointers to them.
     #[doc(hidden)]
     fn with_pointers(
@@ -141,6 +145,8 @@ macro_rules! tuples {
     ($($first:ident $($rest:ident)*)?) => {
         impl<$($first, $($rest),*)?> Sealed for ($($first, $($rest),*)?) {}
         impl<'q, $($first: KernelArg<'q>, $($rest: KernelArg<'q>),*)?> KernelArgs<'q> for ($($first, $($rest),*)?) {
+            const SIZES: &'static [usize] = &[$(size_of::<$first::Raw>(), $(size_of::<$rest::Raw>()),*)?];
+
             #[inline]
             #[allow(non_snake_case, unused_variables)]
             fn with_pointers(self, gpu: &Gpu, launch: impl FnOnce(*mut *mut c_void) -> Result<()>) -> Result<()> {
@@ -172,11 +178,24 @@ impl<'q> Queue<'q> {
     ) -> Result<()> {
         let gpu = self.gpu();
         gpu.check_owns(kernel.gpu(), "kernel")?;
+        // SAFETY: the kernel and its memory are borrowed for `'q`, and the caller vouches for the
+        // rest.
+        args.with_pointers(gpu, |pointers| unsafe { self.launch_raw(kernel, grid, pointers) })
+    }
+
+    /// # Safety
+    /// As for [`Queue::launch`], with a pointer to each argument. The kernel must be of this GPU.
+    #[inline]
+    pub(super) unsafe fn launch_raw(
+        self,
+        kernel: &Kernel,
+        grid: Grid,
+        pointers: *mut *mut c_void,
+    ) -> Result<()> {
         let Grid { blocks: [x, y, z], threads: [tx, ty, tz], shared_bytes } = grid;
-        // SAFETY: the kernel and its memory are borrowed for `'q`, the driver copies the arguments
-        // before it returns, and the caller vouches for the rest.
-        args.with_pointers(gpu, |pointers| unsafe {
-            call!(gpu => cuLaunchKernel(kernel.as_raw(), x, y, z, tx, ty, tz, shared_bytes, self.as_raw(), pointers, ptr::null_mut()))
-        })
+        // SAFETY: passed on to the caller. The driver copies the arguments before it returns.
+        unsafe {
+            call!(self.gpu() => cuLaunchKernel(kernel.as_raw(), x, y, z, tx, ty, tz, shared_bytes, self.as_raw(), pointers, ptr::null_mut()))
+        }
     }
 }

@@ -24,6 +24,7 @@ mod module;
 mod nvrtc;
 mod queue;
 mod scope;
+mod series;
 mod stream;
 mod ticket;
 
@@ -45,4 +46,5 @@ pub use ticket::Ticket;
 
 pub(crate) use call::Handle;
 pub(crate) use library::Process;
+pub(crate) use series::{SavedLaunch, Series};
 pub(crate) use stream::Settled;

@@ -6,9 +6,10 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::cpu_work::no_port;
+use super::launcher::Launcher;
 use super::ring::Ring;
 use super::{BlockResult, Item, RingHandle};
-use crate::driver::{Gpu, Grid, Kernel, KernelArgs, Module, Queue, Result, Stream};
+use crate::driver::{Gpu, Grid, Kernel, KernelArgs, Module, Queue, Result, SavedLaunch, Stream};
 use crate::sys::CUdeviceptr;
 
 /// What a [`GpuBlock`](super::GpuBlock) starts with.
@@ -92,8 +93,7 @@ pub struct GpuWork<'w> {
     pub(super) inputs: SmallVec<[Window<'w>; 2]>,
     pub(super) outputs: SmallVec<[Window<'w>; 2]>,
     pub(super) stream: &'w Stream,
-    /// Each kernel that the block has launched, kept loaded, with the grid that fills the GPU.
-    pub(super) kernels: &'w mut Vec<(Kernel, Grid)>,
+    pub(super) launcher: &'w mut Launcher,
 }
 
 impl<'w> GpuWork<'w> {
@@ -133,9 +133,28 @@ impl<'w> GpuWork<'w> {
         items: usize,
         args: impl KernelArgs<'a>,
     ) -> BlockResult {
-        let grid = spread(self.occupancy(kernel)?, items);
+        let place = self.launcher.keep(kernel, self.stream)?;
         // SAFETY: passed on to the caller.
-        Ok(unsafe { Queue::new(self.stream).launch(kernel, grid, args) }?)
+        unsafe { self.launch_on(kernel, self.launcher.grid(place, items), args) }
+    }
+
+    /// [`GpuWork::launch`] at a small part of its cost, where pieces are small. The launch may be
+    /// held back after this call, to go in one graph with those of the next calls. It keeps its
+    /// order with the block's other launches, and an error may be that of one held earlier.
+    ///
+    /// # Safety
+    /// As for [`GpuWork::launch_on`]. Whatever the block itself queues on [`GpuWork::stream`], or
+    /// waits for, must not depend on this launch, which it may overtake.
+    pub unsafe fn launch_batched<'a>(
+        &'a mut self,
+        kernel: &'a Kernel,
+        items: usize,
+        args: impl KernelArgs<'a>,
+    ) -> BlockResult {
+        let place = self.launcher.keep(kernel, self.stream)?;
+        let launch = SavedLaunch::new(self.stream.gpu(), self.launcher.grid(place, items), args)?;
+        // SAFETY: passed on to the caller. A launcher has one stream.
+        Ok(unsafe { self.launcher.hold(place, launch, self.stream) }?)
     }
 
     /// Launches a kernel on a grid of the caller's choice.
@@ -150,31 +169,9 @@ impl<'w> GpuWork<'w> {
         grid: Grid,
         args: impl KernelArgs<'a>,
     ) -> BlockResult {
-        self.occupancy(kernel)?;
+        self.launcher.keep(kernel, self.stream)?;
+        self.launcher.flush(self.stream)?;
         // SAFETY: passed on to the caller.
         Ok(unsafe { Queue::new(self.stream).launch(kernel, grid, args) }?)
     }
-
-    /// Also keeps the kernel loaded until the flow's streams are quiet.
-    fn occupancy(&mut self, kernel: &Kernel) -> Result<Grid> {
-        let known = self.kernels.iter().find(|(known, _)| known.as_raw() == kernel.as_raw());
-        if let Some(&(_, grid)) = known {
-            return Ok(grid);
-        }
-        let grid = kernel.occupancy(0)?;
-        self.kernels.push((kernel.clone(), grid));
-        Ok(grid)
-    }
-}
-
-/// Fits a full grid to `items`. Work that cannot fill it gets small blocks, which spread over more
-/// multiprocessors.
-fn spread(full: Grid, items: usize) -> Grid {
-    const SMALL_BLOCK: u32 = 256;
-    let (blocks, threads) = (full.blocks[0], full.threads[0]);
-    if items >= blocks as usize * threads as usize {
-        return full;
-    }
-    let threads = threads.min(SMALL_BLOCK);
-    Grid::new(items.div_ceil(threads as usize).max(1) as u32, threads)
 }

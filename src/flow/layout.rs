@@ -10,7 +10,7 @@ use crate::units::{KIB, MIB};
 /// Up to this piece size, one launch on host rings beats two copies and a launch.
 const DIRECT_PIECE: usize = 256 * KIB;
 /// The streams of a block that runs on host rings, which hide each other's trips over the link.
-const DIRECT_LANES: usize = 4;
+const DIRECT_LANES: usize = 8;
 /// The most calls between one set of waits and its event.
 const CALLS_IN_A_TURN: usize = 128;
 /// No turn takes more of a ring than one such share, so that the blocks around it overlap.

@@ -34,6 +34,7 @@ mod error;
 mod gpu_work;
 mod graph;
 mod item;
+mod launcher;
 mod layout;
 mod report;
 mod ring;

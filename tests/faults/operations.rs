@@ -195,7 +195,7 @@ fn flow(Shared { gpu, .. }: &Shared, _: &Stream, data: &[u8]) -> Result<()> {
     let ((sink, output), mut chain) = (blocks::memory_sink::<f32>(), Flow::new());
     let [add, multiply] =
         [blocks::add_constant(Item::F32, 1.0), blocks::multiply_by(Item::F32, 2.0)];
-    chain.piece_size(64 << 10).ring_size(2 << 20).chain([
+    chain.piece_size(16 << 10).ring_size(2 << 20).chain([
         blocks::memory_source(samples.clone()),
         add,
         multiply,

@@ -13,33 +13,56 @@ use doorbell::sys::{CUDA_ERROR_ILLEGAL_ADDRESS, CUDA_ERROR_UNKNOWN};
 use crate::support::{Fake, gpu, profile};
 use crate::{assert_fails, double, ramp, small_chain};
 
-/// Has copies, waits and a block with memory of its own, or else one block on several streams.
-fn job(gpu: &Gpu, lone: bool) -> Result<(), Error> {
+#[derive(Clone, Copy)]
+enum Job {
+    /// Copies, waits and a block with memory of its own.
+    Copies,
+    /// One block on several streams.
+    Lone,
+    /// Enough calls in a turn for a graph, and some left over.
+    Batches,
+}
+
+fn job(gpu: &Gpu, kind: Job) -> Result<(), Error> {
     let (sink, collected) = memory_sink::<f32>();
-    let middle = if lone { double() } else { fir(Item::F32, vec![2.0, 0.0], 1) };
-    small_chain([memory_source(ramp(600, 1.0)), middle, sink]).run(gpu)?;
-    assert_eq!(collected.take(), ramp(600, 2.0));
+    let (source, middle, expected) = match kind {
+        Job::Copies => {
+            (memory_source(ramp(600, 1.0)), fir(Item::F32, vec![2.0, 0.0], 1), ramp(600, 2.0))
+        }
+        Job::Lone => (memory_source(ramp(600, 1.0)), double(), ramp(600, 2.0)),
+        Job::Batches => (tone(Item::F32, 0.0, 3.0).take(18 * 250), double(), vec![6.0; 18 * 250]),
+    };
+    let mut flow = small_chain([source, middle, sink]);
+    if let Job::Batches = kind {
+        flow.ring_size(128 << 10);
+    }
+    flow.run(gpu)?;
+    assert_eq!(collected.take(), expected);
     Ok(())
 }
 
-const JOBS: [(profile::Profile, bool); 3] =
-    [(profile::DISCRETE, false), (profile::DISCRETE, true), (profile::NANO, false)];
+const JOBS: [(profile::Profile, Job); 4] = [
+    (profile::DISCRETE, Job::Copies),
+    (profile::DISCRETE, Job::Lone),
+    (profile::DISCRETE, Job::Batches),
+    (profile::NANO, Job::Copies),
+];
 
 #[test]
 fn each_driver_call_fails_in_turn() {
     // Frees are left out: `Drop` tries again, and has nothing to report.
     const FREES: [&str; 7] =
         ["Destroy", "Free", "Unload", "Unregister", "Unmap", "Release", "Current"];
-    for (profile, lone) in JOBS {
+    for (profile, kind) in JOBS {
         let fake = Fake::new(profile);
         let gpu = fake.gpu();
-        let mut names = fake.calls(|| job(&gpu, lone).unwrap());
+        let mut names = fake.calls(|| job(&gpu, kind).unwrap());
         names.sort();
         names.dedup();
         for name in names {
             for skip in 0.. {
                 fake.fail(&name, skip, 1, CUDA_ERROR_UNKNOWN);
-                let result = job(&gpu, lone);
+                let result = job(&gpu, kind);
                 assert_eq!(fake.live(), ["context"], "after call {skip} of {name} failed");
                 if fake.heal() > 0 {
                     result.unwrap();
@@ -57,12 +80,12 @@ fn each_driver_call_fails_in_turn() {
 
 #[test]
 fn the_context_dies_in_the_middle() {
-    for (profile, lone) in JOBS {
+    for (profile, kind) in JOBS {
         for skip in 0.. {
             let fake = Fake::new(profile);
-            let calls = "cuLaunchKernel|cuMemcpy|cuEventRecord|cuStreamWaitEvent|cuEventQuery";
+            let calls = "cuLaunchKernel|cuGraphLaunch|cuMemcpy|cuEventRecord|cuStreamWaitEvent|cuEventQuery";
             fake.fail(calls, skip, 1, CUDA_ERROR_ILLEGAL_ADDRESS);
-            let result = job(&fake.gpu(), lone);
+            let result = job(&fake.gpu(), kind);
             if fake.heal() > 0 {
                 assert!(skip > 4 && result.is_ok());
                 break;

@@ -4,6 +4,7 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod batches;
 #[cfg(feature = "cli")]
 mod command;
 mod endurance;

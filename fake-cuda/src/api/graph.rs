@@ -5,16 +5,26 @@ use std::ffi::{CStr, c_char};
 
 use doorbell_sys::*;
 
-use crate::state::{Object, Outcome, State, require};
-use crate::work::Graph;
+use crate::state::{Object, Outcome, State, require, valid};
+use crate::work::{Graph, Work};
 
 impl State {
     fn graph<T>(&mut self, handle: *mut T) -> Outcome<Graph> {
+        self.graph_mut(handle).cloned()
+    }
+
+    fn graph_mut<T>(&mut self, handle: *mut T) -> Outcome<&mut Graph> {
         self.device()?;
         match self.object(handle)? {
-            Object::Graph(graph) | Object::Exec(graph) => Ok(graph.clone()),
+            Object::Graph(graph) | Object::Exec(graph) => Ok(graph),
             _ => Err(CUDA_ERROR_INVALID_HANDLE),
         }
+    }
+
+    unsafe fn kernel_node(&mut self, node: &CUDA_KERNEL_NODE_PARAMS_v1) -> Outcome<Work> {
+        let blocks = [node.gridDimX, node.gridDimY, node.gridDimZ];
+        let threads = [node.blockDimX, node.blockDimY, node.blockDimZ];
+        unsafe { self.launch(node.func, blocks, threads, node.sharedMemBytes, node.kernelParams) }
     }
 }
 
@@ -48,6 +58,26 @@ exports! {
 
     fn cuThreadExchangeStreamCaptureMode(state, mode: *mut CUstreamCaptureMode) {
         *mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
+    }
+
+    fn cuGraphCreate(state, graph: *mut CUgraph, flags: u32) {
+        valid(flags == 0)?;
+        *graph = state.add(Object::Graph(Graph::default()))?;
+    }
+
+    // A node's handle is its place in the graph, counted from 1.
+    fn cuGraphAddKernelNode(state, node: *mut CUgraphNode, graph: CUgraph, follows: *const CUgraphNode, count: usize,
+        parameters: *const CUDA_KERNEL_NODE_PARAMS_v1) {
+        let (work, nodes) = (state.kernel_node(&*parameters)?, &mut state.graph_mut(graph)?.nodes);
+        let follows = Vec::from_iter((0..count).map(|index| (*follows.add(index)).addr().wrapping_sub(1)));
+        valid(follows.iter().all(|&place| place < nodes.len()))?;
+        nodes.push((work, follows));
+        *node = nodes.len() as CUgraphNode;
+    }
+
+    fn cuGraphExecKernelNodeSetParams(state, exec: CUgraphExec, node: CUgraphNode, parameters: *const CUDA_KERNEL_NODE_PARAMS_v1) {
+        let (work, nodes) = (state.kernel_node(&*parameters)?, &mut state.graph_mut(exec)?.nodes);
+        nodes.get_mut(node.addr().wrapping_sub(1)).ok_or(CUDA_ERROR_INVALID_VALUE)?.0 = work;
     }
 
     fn cuGraphInstantiate(state, exec: *mut CUgraphExec, graph: CUgraph, node: *mut CUgraphNode, log: *mut c_char, room: usize) {

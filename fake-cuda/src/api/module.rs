@@ -8,7 +8,7 @@ use super::device::write_text;
 use crate::memory::Memory;
 use crate::state::{Function, Object, Outcome, State, require, valid};
 use crate::twins::{Launch, Twin};
-use crate::work::Action;
+use crate::work::{Action, Work};
 
 const SHARED_MEMORY: usize = 48 << 10;
 
@@ -44,6 +44,37 @@ impl State {
             Object::Function(function) => Ok(function.clone()),
             _ => Err(CUDA_ERROR_INVALID_HANDLE),
         }
+    }
+
+    /// Checks a launch, and copies its arguments.
+    pub unsafe fn launch(
+        &mut self,
+        function: CUfunction,
+        [x, y, z]: [u32; 3],
+        [tx, ty, tz]: [u32; 3],
+        shared: u32,
+        parameters: *mut *mut c_void,
+    ) -> Outcome<Work> {
+        let function = self.function(function)?;
+        let threads = u64::from(tx).saturating_mul(ty.into()).saturating_mul(tz.into());
+        valid((1..1 << 31).contains(&x) && y.min(z) > 0 && y.max(z) < 1 << 16)?;
+        valid((1..=1024).contains(&threads) && shared as usize <= SHARED_MEMORY)?;
+        let Some(twin) = Twin::find(&function.name) else {
+            return self.violation(format!("the kernel {} has no CPU twin", function.name));
+        };
+        let (mut arguments, mut uses) = (Vec::new(), vec![function.module]);
+        for (index, &size) in function.parameter_sizes.iter().enumerate() {
+            let argument = unsafe { *parameters.add(index) };
+            if argument.is_null() {
+                return self.violation(format!("{} is given too few arguments", function.name));
+            }
+            let bytes = unsafe { std::slice::from_raw_parts(argument.cast::<u8>(), size) };
+            let pointers = bytes.as_chunks().0.iter().map(|word| u64::from_ne_bytes(*word));
+            uses.extend(pointers.filter_map(|address| Some(self.memory.find(address)?.1.id)));
+            arguments.push(bytes.to_vec());
+        }
+        let launch = Launch { arguments, memory: Memory::default() };
+        Ok(Work { action: Action::Kernel(twin, launch), uses })
     }
 }
 
@@ -84,23 +115,7 @@ exports! {
 
     fn cuLaunchKernel(state, function: CUfunction, x: u32, y: u32, z: u32, tx: u32, ty: u32, tz: u32, shared: u32,
         stream: CUstream, parameters: *mut *mut c_void, extra: *mut *mut c_void) {
-        let function = state.function(function)?;
-        let threads = u64::from(tx).saturating_mul(ty.into()).saturating_mul(tz.into());
-        valid((1..1 << 31).contains(&x) && y.min(z) > 0 && y.max(z) < 1 << 16)?;
-        valid((1..=1024).contains(&threads) && shared as usize <= SHARED_MEMORY)?;
-        let Some(twin) = Twin::find(&function.name) else {
-            return state.violation(format!("the kernel {} has no CPU twin", function.name));
-        };
-        let (mut arguments, mut uses) = (Vec::new(), vec![function.module]);
-        for (index, &size) in function.parameter_sizes.iter().enumerate() {
-            if (*parameters.add(index)).is_null() {
-                return state.violation(format!("{} is given too few arguments", function.name));
-            }
-            let bytes = std::slice::from_raw_parts((*parameters.add(index)).cast::<u8>(), size);
-            let pointers = bytes.as_chunks().0.iter().map(|word| u64::from_ne_bytes(*word));
-            uses.extend(pointers.filter_map(|address| Some(state.memory.find(address)?.1.id)));
-            arguments.push(bytes.to_vec());
-        }
-        state.enqueue(stream, Action::Kernel(twin, Launch { arguments, memory: Memory::default() }), uses)?;
+        let Work { action, uses } = state.launch(function, [x, y, z], [tx, ty, tz], shared, parameters)?;
+        state.enqueue(stream, action, uses)?;
     }
 }

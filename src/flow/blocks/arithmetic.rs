@@ -17,7 +17,7 @@ pub fn to_complex(scale: f32) -> Block {
     kernel_block("complex", shape, "flow_to_complex", move |kernel, work| {
         let (count, from, to) = (work.steps(), work.input(0)?, work.output(0)?);
         // SAFETY: these are the kernel's parameters, and both windows hold `count` items.
-        unsafe { work.launch(kernel, count, (from.address(), to.address(), count, scale)) }
+        unsafe { work.launch_batched(kernel, count, (from.address(), to.address(), count, scale)) }
     })
 }
 
@@ -27,7 +27,7 @@ pub fn magnitude() -> Block {
     kernel_block("magnitude", shape, "flow_magnitude", |kernel, work| {
         let (count, from, to) = (work.steps(), work.input(0)?, work.output(0)?);
         // SAFETY: these are the kernel's parameters, and both windows hold `count` items.
-        unsafe { work.launch(kernel, count, (from.address(), to.address(), count)) }
+        unsafe { work.launch_batched(kernel, count, (from.address(), to.address(), count)) }
     })
 }
 
@@ -58,7 +58,7 @@ fn with_constant(
         let (from, to) = (work.input(0)?, work.output(0)?);
         let args = (from.address(), to.address(), floats(to), pair.re, pair.im);
         // SAFETY: these are the kernel's parameters, and both windows hold that many floats.
-        unsafe { work.launch(kernel, floats(to).div_ceil(WIDTH), args) }
+        unsafe { work.launch_batched(kernel, floats(to).div_ceil(WIDTH), args) }
     });
     let mixed = item == Item::F32 && constant.im != 0.0;
     floats_only(block, &item).refuse_if(mixed, "its constant is complex, and its items are real")
@@ -82,7 +82,7 @@ fn of_two(name: &str, item: Item, symbol: &'static str) -> Block {
         let (a, b, to) = (work.input(0)?, work.input(1)?, work.output(0)?);
         let args = (a.address(), b.address(), to.address(), floats(to));
         // SAFETY: these are the kernel's parameters, and each window holds that many floats.
-        unsafe { work.launch(kernel, floats(to).div_ceil(WIDTH), args) }
+        unsafe { work.launch_batched(kernel, floats(to).div_ceil(WIDTH), args) }
     };
     floats_only(kernel_block(name, shape, symbol, launch), &item)
 }

@@ -45,7 +45,7 @@ impl GpuBlock for Fir {
         let args = (from.address(), to.address(), count, taps, taps.len(), self.decimation);
         // SAFETY: these are the kernel's parameters, and the block owns the taps. A result reads
         // the history and the first item of its step, which even a short last step has.
-        unsafe { work.launch(kernel, count, args) }
+        unsafe { work.launch_batched(kernel, count, args) }
     }
 }
 

@@ -14,7 +14,7 @@ pub fn tone(item: Item, frequency: f64, amplitude: f32) -> Block {
         let (count, phase) = (work.steps(), work.position().wrapping_mul(step));
         let args = (work.output(0)?.address(), count, phase, step, amplitude);
         // SAFETY: these are the kernel's parameters, and the window holds `count` items.
-        unsafe { work.launch(kernel, count, args) }
+        unsafe { work.launch_batched(kernel, count, args) }
     });
     floats_only(block, &item).refuse_if(!frequency.is_finite(), "its frequency is not finite")
 }

@@ -108,6 +108,11 @@ impl Ring {
         [into_margin, out_of_margin].into_iter().filter(move |copy| margin > 0 && copy.2 > 0)
     }
 
+    /// Whether a write of these bytes must be followed by a copy.
+    pub fn needs_mirror(&self, offset: usize, bytes: usize) -> bool {
+        self.mirrors(offset, bytes).next().is_some()
+    }
+
     /// Follows a CPU block's write.
     ///
     /// # Safety

@@ -10,8 +10,9 @@ use std::time::{Duration, Instant};
 
 use super::board::Board;
 use super::stopwatch::Stopwatch;
-use crate::driver::{self, Event, EventFlags, Gpu, Grid, Kernel, Queue, Stream};
+use crate::driver::{self, Event, EventFlags, Gpu, Queue, Stream};
 use crate::flow::error::guard;
+use crate::flow::launcher::Launcher;
 use crate::flow::{Error, GpuBlock, GpuWork};
 
 /// The most turns that a block has in flight. Items that come meanwhile make the next one larger.
@@ -22,10 +23,11 @@ pub struct Station {
     pub block: Box<dyn GpuBlock>,
     /// Its turns go to these in rotation.
     pub lanes: Vec<Stream>,
+    /// One for each lane, since launches of one graph never overlap.
+    launchers: Vec<Launcher>,
     in_flight: VecDeque<Turn>,
     spare_events: Vec<Event>,
     turns: u64,
-    kernels: Vec<(Kernel, Grid)>,
     stopwatch: Stopwatch,
     /// The CPU's time in the block's calls, after its first turn.
     submitting: Duration,
@@ -49,10 +51,10 @@ impl Station {
             node,
             block,
             lanes: (0..lanes).map(|_| gpu.stream()).collect::<Result<_, _>>()?,
+            launchers: (0..lanes).map(|_| Launcher::default()).collect(),
             in_flight: VecDeque::with_capacity(DEPTH),
             spare_events: events.collect::<Result<_, _>>()?,
             turns: 0,
-            kernels: Vec::new(),
             stopwatch: Stopwatch::new(gpu)?,
             submitting: Duration::ZERO,
         })
@@ -83,7 +85,8 @@ impl Station {
     /// Queues a turn. The board must have allowed the steps, and the waits must be in the lane.
     pub fn take_turn(&mut self, board: &Board, steps: usize) -> Result<(), Error> {
         let (node, progress) = (&board.nodes[self.node], &board.progress[self.node]);
-        let (number, stream) = (self.turns, &self.lanes[self.turns as usize % self.lanes.len()]);
+        let (number, lane) = (self.turns, self.turns as usize % self.lanes.len());
+        let (stream, launcher) = (&self.lanes[lane], &mut self.launchers[lane]);
         let (first, start) = (progress.steps.load(SeqCst), Instant::now());
         self.stopwatch.before(number, Queue::new(stream))?;
         for done in (0..steps).step_by(node.call_steps) {
@@ -92,19 +95,22 @@ impl Station {
             let mut work = GpuWork {
                 steps,
                 position,
-                inputs: inputs.clone(),
-                outputs: outputs.clone(),
+                inputs: inputs[..].into(),
+                outputs: outputs[..].into(),
                 stream,
-                kernels: &mut self.kernels,
+                launcher,
             };
             guard(&node.name, || self.block.work(&mut work))?;
-            for window in &outputs {
+            drop(work);
+            for window in outputs.iter().filter(|at| at.ring.needs_mirror(at.offset, at.bytes())) {
+                launcher.flush(stream)?;
                 // SAFETY: this is the ring's writer, and the scheduler keeps the rings until the
                 // streams are quiet.
                 unsafe { window.ring.mirror_on_gpu(window.offset, window.bytes(), stream) }?;
             }
             board.advance(self.node, steps, &inputs, &outputs);
         }
+        launcher.flush(stream)?;
         self.stopwatch.after(number, Queue::new(stream))?;
         let finished = self.spare_events.pop().expect("a full station takes no turn");
         Queue::new(stream).record(&finished)?;

@@ -1,0 +1,94 @@
+//! A block's launches on one stream: the kernels that it has used, and the launches that are held
+//! back to go as one graph.
+
+use crate::driver::{Grid, Kernel, Queue, Result, SavedLaunch, Series, Stream};
+
+/// The launches in a graph. More would save little, and leave more to go one by one when a turn
+/// ends.
+const BATCH: usize = 16;
+
+/// It must outlive the stream's work.
+#[derive(Debug, Default)]
+pub(super) struct Launcher {
+    kernels: Vec<Known>,
+    /// Fewer than a batch, all of the kernel at `held_kernel`.
+    held: Vec<SavedLaunch>,
+    held_kernel: usize,
+}
+
+#[derive(Debug)]
+struct Known {
+    /// Made for its first batch.
+    series: Option<Series>,
+    kernel: Kernel,
+    /// The grid that fills the GPU.
+    full: Grid,
+}
+
+impl Launcher {
+    /// Keeps a kernel loaded, and gives its place here.
+    pub fn keep(&mut self, kernel: &Kernel, stream: &Stream) -> Result<usize> {
+        stream.gpu().check_owns(kernel.gpu(), "kernel")?;
+        let known = self.kernels.iter().position(|known| known.kernel.as_raw() == kernel.as_raw());
+        if let Some(place) = known {
+            return Ok(place);
+        }
+        let full = kernel.occupancy(0)?;
+        self.kernels.push(Known { series: None, kernel: kernel.clone(), full });
+        Ok(self.kernels.len() - 1)
+    }
+
+    /// Fits the kernel's full grid to `items`. Work that cannot fill it gets small blocks, which
+    /// spread over more multiprocessors.
+    pub fn grid(&self, place: usize, items: usize) -> Grid {
+        const SMALL_BLOCK: u32 = 256;
+        let full = self.kernels[place].full;
+        let (blocks, threads) = (full.blocks[0], full.threads[0]);
+        if items >= blocks as usize * threads as usize {
+            return full;
+        }
+        let threads = threads.min(SMALL_BLOCK);
+        Grid::new(items.div_ceil(threads as usize).max(1) as u32, threads)
+    }
+
+    /// Holds a launch until there is a batch, or until [`Launcher::flush`].
+    ///
+    /// # Safety
+    /// As for [`GpuWork::launch_on`](super::GpuWork::launch_on). Every call on this launcher must
+    /// name the same stream.
+    pub unsafe fn hold(
+        &mut self,
+        place: usize,
+        launch: SavedLaunch,
+        stream: &Stream,
+    ) -> Result<()> {
+        if place != self.held_kernel {
+            self.flush(stream)?;
+            self.held_kernel = place;
+        }
+        self.held.push(launch);
+        if self.held.len() < BATCH {
+            return Ok(());
+        }
+        if !Series::is_supported(stream.gpu()) {
+            return self.flush(stream);
+        }
+        let (Known { series, kernel, .. }, batch) = (&mut self.kernels[place], self.held.drain(..));
+        // SAFETY: passed on to the caller, and this outlives the stream's work.
+        unsafe {
+            let series = match series {
+                Some(series) => series,
+                None => series.insert(Series::new(kernel, batch.as_slice())?),
+            };
+            series.launch(batch.as_slice(), Queue::new(stream))
+        }
+    }
+
+    /// Launches what is held, one by one.
+    pub fn flush(&mut self, stream: &Stream) -> Result<()> {
+        self.held.drain(..).try_for_each(|launch| {
+            // SAFETY: the caller of `hold` vouched for it.
+            unsafe { launch.launch(&self.kernels[self.held_kernel].kernel, Queue::new(stream)) }
+        })
+    }
+}

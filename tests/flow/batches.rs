@@ -1,0 +1,83 @@
+//! Launches that are held back and go as one graph give what single launches give.
+
+use doorbell::flow::blocks::*;
+use doorbell::flow::{Block, Complex, GpuWork, Item, Shape};
+use doorbell::{Gpu, kernels};
+
+use crate::support::{TestGpu, every_gpu, gpu, on_real_gpu, profile};
+use crate::{chain, double, ramp, through};
+
+/// A GPU source fills whole turns, however fast the threads are.
+fn filtered_tone(gpu: &Gpu, items: u64, piece: usize) -> Vec<f32> {
+    let (sink, collected) = memory_sink();
+    let mut flow = chain([
+        tone(Item::CF32, 0.013, 1.0).take(items),
+        add_constant(Item::CF32, Complex { re: 0.5, im: -2.0 }),
+        fir(Item::CF32, vec![0.25, -1.0, 3.0], 2),
+        magnitude(),
+        sink,
+    ]);
+    flow.ring_size(2 << 20).piece_size(piece);
+    flow.run(gpu).unwrap();
+    collected.take()
+}
+
+#[test]
+fn small_pieces_give_what_large_ones_do_across_wraps() {
+    for gpu in every_gpu() {
+        let [small, large] = [6000, 1 << 20].map(|piece| filtered_tone(&gpu, 600_001, piece));
+        assert_eq!(large.len(), 300_001);
+        assert!(small == large);
+    }
+}
+
+#[test]
+fn a_lone_block_in_small_pieces_keeps_its_items_in_order() {
+    let (gpu, items) = (gpu(), if on_real_gpu() { 4_000_000 } else { 40_000 });
+    let (sink, collected) = memory_sink::<f32>();
+    let mut flow = chain([memory_source(ramp(items, 1.0)), double(), sink]);
+    flow.ring_size(64 << 10).piece_size(400);
+    flow.run(&gpu).unwrap();
+    assert!(collected.take() == ramp(items, 2.0));
+}
+
+#[test]
+fn sixteen_calls_are_one_submission_where_the_driver_can_change_a_graph() {
+    let too_old = profile::Profile { version: 10000, ..profile::NANO };
+    for (profile, expected) in [(profile::DISCRETE, [1, 3, 5]), (too_old, [0, 0, 53])] {
+        let gpu = TestGpu::fake(profile);
+        let calls = gpu.fake.as_ref().unwrap().calls(|| {
+            let (sink, collected) = memory_sink::<f32>();
+            let mut flow = chain([tone(Item::F32, 0.0, 3.0).take(53 * 256), sink]);
+            flow.piece_size(1024);
+            flow.run(&gpu).unwrap();
+            assert_eq!(collected.take(), [3.0; 53 * 256]);
+        });
+        let count = |name| calls.iter().filter(|call| *call == name).count();
+        assert_eq!(["cuGraphCreate", "cuGraphLaunch", "cuLaunchKernel"].map(count), expected);
+    }
+}
+
+#[test]
+fn held_launches_keep_their_order_with_each_other_and_with_plain_ones() {
+    for gpu in every_gpu() {
+        let module = gpu.load_ptx(kernels::FLOW).unwrap();
+        let [add, scale] = ["flow_offset", "flow_scale"].map(|name| module.kernel(name).unwrap());
+        let work = move |work: &mut GpuWork| {
+            let (from, to, count) =
+                (work.input(0)?.address(), work.output(0)?.address(), work.steps());
+            let by = |from, number: f32| (from, to, count, number, number);
+            unsafe {
+                work.launch_batched(&add, count, by(from, 1.0))?;
+                (0..36).try_for_each(|_| work.launch_batched(&add, count, by(to, 1.0)))?;
+                work.launch_batched(&scale, count, by(to, 2.0))?;
+                work.launch_batched(&add, count, by(to, 5.0))?;
+                work.launch(&scale, count, by(to, -1.0))?;
+                work.launch_batched(&add, count, by(to, 0.5))
+            }
+        };
+        let block = Block::gpu("steps", Shape::one_to_one(Item::F32, Item::F32), work);
+        let expected = ramp(5000, 1.0).into_iter().map(|x| 0.5 - ((x + 37.0) * 2.0 + 5.0));
+        assert!(through::<_, f32>(&gpu, &ramp(5000, 1.0), [block]).0.into_iter().eq(expected));
+    }
+}

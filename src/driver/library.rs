@@ -52,9 +52,11 @@ impl Driver {
     /// # Safety
     /// Its initialisers run, and any CUDA function that it exports must behave as NVIDIA's does.
     pub unsafe fn open(name: impl AsRef<OsStr>) -> Result<Self> {
+        let library = name.as_ref().to_string_lossy();
         let failure = |reason: String| Error::Load {
-            library: name.as_ref().to_string_lossy().into_owned(),
-            reason,
+            library: library.to_string(),
+            // The loader's message starts with the file that it could not use.
+            reason: reason.strip_prefix(&format!("{library}: ")).unwrap_or(&reason).into(),
             advice: "Install the NVIDIA driver, or set DOORBELL_LIBCUDA to the path of libcuda.so.1.",
         };
         // SAFETY: passed on to the caller.

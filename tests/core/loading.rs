@@ -7,7 +7,10 @@ use crate::support::{Fake, TestGpu, every_gpu, gpu, profile};
 #[test]
 fn what_is_no_driver_is_named_as_such() {
     let open = |name: &std::path::Path| unsafe { Driver::open(name) };
-    assert_fails(open("/nonexistent/libcuda.so.1".as_ref()), "No such file");
+    assert_fails(
+        open("/nonexistent/libcuda.so.1".as_ref()),
+        "cannot load /nonexistent/libcuda.so.1: cannot open shared object file: No such file",
+    );
     assert_fails(open("libm.so.6".as_ref()), "not a CUDA driver");
     let text = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&text, "no library\n".repeat(100)).unwrap();

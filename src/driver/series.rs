@@ -86,7 +86,7 @@ impl SavedLaunch {
 pub(crate) struct Series {
     handles: Handles,
     nodes: Vec<Handle<sys::CUgraphNode_st>>,
-    /// Drivers before CUDA 11 cannot change a node's kernel.
+    /// Always the same, since older drivers cannot change a node's kernel.
     kernel: Kernel,
 }
 

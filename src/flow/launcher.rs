@@ -5,7 +5,7 @@ use crate::driver::{Grid, Kernel, Queue, Result, SavedLaunch, Series, Stream};
 
 /// The launches in a graph. More would save little, and leave more to go one by one when a turn
 /// ends.
-const BATCH: usize = 16;
+const BATCH: usize = 32;
 
 /// It must outlive the stream's work.
 #[derive(Debug, Default)]

@@ -42,16 +42,16 @@ fn a_lone_block_in_small_pieces_keeps_its_items_in_order() {
 }
 
 #[test]
-fn sixteen_calls_are_one_submission_where_the_driver_can_change_a_graph() {
+fn thirty_two_calls_are_one_submission_where_the_driver_can_change_a_graph() {
     let too_old = profile::Profile { version: 10000, ..profile::NANO };
-    for (profile, expected) in [(profile::DISCRETE, [1, 3, 5]), (too_old, [0, 0, 53])] {
+    for (profile, expected) in [(profile::DISCRETE, [1, 3, 5]), (too_old, [0, 0, 101])] {
         let gpu = TestGpu::fake(profile);
         let calls = gpu.fake.as_ref().unwrap().calls(|| {
             let (sink, collected) = memory_sink::<f32>();
-            let mut flow = chain([tone(Item::F32, 0.0, 3.0).take(53 * 256), sink]);
+            let mut flow = chain([tone(Item::F32, 0.0, 3.0).take(101 * 256), sink]);
             flow.piece_size(1024);
             flow.run(&gpu).unwrap();
-            assert_eq!(collected.take(), [3.0; 53 * 256]);
+            assert_eq!(collected.take(), [3.0; 101 * 256]);
         });
         let count = |name| calls.iter().filter(|call| *call == name).count();
         assert_eq!(["cuGraphCreate", "cuGraphLaunch", "cuLaunchKernel"].map(count), expected);

@@ -1,11 +1,11 @@
-//! A long stream, with every byte checked and memory use watched: 100 GiB on a real GPU.
+//! Long streams, with memory use watched. On a real GPU, one is 100 GiB with every byte checked.
 
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, mpsc};
 use std::{fs, thread};
 
 use doorbell::flow::Item;
-use doorbell::flow::blocks::{multiply_by, sink_fn, source_fn};
+use doorbell::flow::blocks::{multiply_by, sink_fn, source_fn, tone};
 
 use crate::support::{gpu, on_real_gpu};
 use crate::{chain, is_own_process};
@@ -83,6 +83,37 @@ fn every_byte_arrives_and_memory_stays_flat() {
     assert_eq!((checked.load(SeqCst), report.bytes_up, report.bytes_down), (items, total, total));
     let tenths = Vec::from_iter(told);
     println!("{total} bytes in {:?}; resident and free on the device: {tenths:?}", report.elapsed);
+    assert_flat(&tenths);
+}
+
+/// Small pieces go in graphs, whose arguments are changed for each piece.
+#[test]
+fn memory_stays_flat_over_a_million_small_pieces() {
+    if !is_own_process() {
+        return;
+    }
+    const PIECE: usize = 16 << 10;
+    let (gpu, pieces) = (gpu(), if on_real_gpu() { 1_000_000 } else { 500 });
+    let (items, mut taken) = (pieces * PIECE / 4, 0);
+    let ((tell, told), device) = (mpsc::channel(), (*gpu).clone());
+    let sink = sink_fn(move |found: &[f32]| {
+        assert_eq!(found.last(), Some(&3.0));
+        let before = taken;
+        taken += found.len();
+        if taken * 10 / items > before * 10 / items {
+            tell.send((resident_bytes(), device.free_memory()?))?;
+        }
+        Ok(())
+    });
+    let mut flow = chain([tone(Item::F32, 0.0, 3.0).take(items as u64), sink]);
+    flow.piece_size(PIECE).ring_size(2 << 20);
+    flow.run(&gpu).unwrap();
+    assert_flat(&Vec::from_iter(told));
+}
+
+/// Takes the resident bytes, and those free on the device, after each tenth of a stream.
+#[track_caller]
+fn assert_flat(tenths: &[(usize, usize)]) {
     let (early, last) = (tenths[2], tenths[9]);
-    assert!(last.0 < early.0 + (8 << 20) && last.1 + (8 << 20) > early.1);
+    assert!(last.0 < early.0 + (8 << 20) && last.1 + (8 << 20) > early.1, "{tenths:?}");
 }

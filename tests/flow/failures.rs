@@ -30,11 +30,11 @@ fn job(gpu: &Gpu, kind: Job) -> Result<(), Error> {
             (memory_source(ramp(600, 1.0)), fir(Item::F32, vec![2.0, 0.0], 1), ramp(600, 2.0))
         }
         Job::Lone => (memory_source(ramp(600, 1.0)), double(), ramp(600, 2.0)),
-        Job::Batches => (tone(Item::F32, 0.0, 3.0).take(18 * 250), double(), vec![6.0; 18 * 250]),
+        Job::Batches => (tone(Item::F32, 0.0, 3.0).take(34 * 250), double(), vec![6.0; 34 * 250]),
     };
     let mut flow = small_chain([source, middle, sink]);
     if let Job::Batches = kind {
-        flow.ring_size(128 << 10);
+        flow.ring_size(256 << 10);
     }
     flow.run(gpu)?;
     assert_eq!(collected.take(), expected);

@@ -140,11 +140,12 @@ impl<'w> GpuWork<'w> {
 
     /// [`GpuWork::launch`] at a small part of its cost, where pieces are small. The launch may be
     /// held back after this call, to go in one graph with those of the next calls. It keeps its
-    /// order with the block's other launches, and an error may be that of one held earlier.
+    /// order with the block's other launches, and an error means that this one alone was dropped.
     ///
     /// # Safety
-    /// As for [`GpuWork::launch_on`]. Whatever the block itself queues on [`GpuWork::stream`], or
-    /// waits for, must not depend on this launch, which it may overtake.
+    /// As for [`GpuWork::launch_on`]. Whatever the block itself queues on [`GpuWork::stream`] may
+    /// overtake this launch, so it must not use what the launch writes, nor change what it reads.
+    /// A wait inside the block does not wait for it.
     pub unsafe fn launch_batched<'a>(
         &'a mut self,
         kernel: &'a Kernel,

@@ -1,7 +1,7 @@
 //! A block's launches on one stream: the kernels that it has used, and the launches that are held
 //! back to go as one graph.
 
-use crate::driver::{Grid, Kernel, Queue, Result, SavedLaunch, Series, Stream};
+use crate::driver::{Code, Grid, Kernel, Queue, Result, SavedLaunch, Series, Stream};
 
 /// The launches in a graph. More would save little, and leave more to go one by one when a turn
 /// ends.
@@ -51,7 +51,8 @@ impl Launcher {
         Grid::new(items.div_ceil(threads as usize).max(1) as u32, threads)
     }
 
-    /// Holds a launch until there is a batch, or until [`Launcher::flush`].
+    /// Holds a launch until there is a batch, or until [`Launcher::flush`]. After an error this
+    /// launch is dropped, and no earlier one is.
     ///
     /// # Safety
     /// As for [`GpuWork::launch_on`](super::GpuWork::launch_on). Every call on this launcher must
@@ -70,25 +71,34 @@ impl Launcher {
         if self.held.len() < BATCH {
             return Ok(());
         }
-        if !Series::is_supported(stream.gpu()) {
-            return self.flush(stream);
-        }
-        let (Known { series, kernel, .. }, batch) = (&mut self.kernels[place], self.held.drain(..));
-        // SAFETY: passed on to the caller, and this outlives the stream's work.
-        unsafe {
-            let series = match series {
-                Some(series) => series,
-                None => series.insert(Series::new(kernel, batch.as_slice())?),
-            };
-            series.launch(batch.as_slice(), Queue::new(stream))
-        }
+        self.submit_batch(stream).inspect_err(|_| drop(self.held.pop()))
     }
 
-    /// Launches what is held, one by one.
+    fn submit_batch(&mut self, stream: &Stream) -> Result<()> {
+        let Known { series, kernel, .. } = &mut self.kernels[self.held_kernel];
+        if series.is_none() && Series::is_supported(stream.gpu()) {
+            // SAFETY: the caller of `hold` vouched for the arguments.
+            match unsafe { Series::new(kernel, &self.held) } {
+                Err(error) if error.code() == Some(Code::OUT_OF_MEMORY) => {}
+                made => *series = Some(made?),
+            }
+        }
+        let Some(series) = series else { return self.flush(stream) };
+        // SAFETY: the caller of `hold` vouched for them, and this outlives the stream's work.
+        unsafe { series.launch(&self.held, Queue::new(stream)) }?;
+        self.held.clear();
+        Ok(())
+    }
+
+    /// Launches what is held, one by one. A launch that fails stays held, with those after it.
     pub fn flush(&mut self, stream: &Stream) -> Result<()> {
-        self.held.drain(..).try_for_each(|launch| {
+        let mut launched = 0;
+        let result = self.held.iter().try_for_each(|launch| {
             // SAFETY: the caller of `hold` vouched for it.
             unsafe { launch.launch(&self.kernels[self.held_kernel].kernel, Queue::new(stream)) }
-        })
+                .map(|()| launched += 1)
+        });
+        self.held.drain(..launched);
+        result
     }
 }

@@ -7,7 +7,7 @@ use super::shape::Port;
 use super::{Block, Flow, Role, Shape, copy};
 use crate::units::{KIB, MIB};
 
-/// Up to this piece size, one launch on host rings beats two copies and a launch.
+/// Up to this piece size, a kernel on host rings beats two copies and a kernel.
 const DIRECT_PIECE: usize = 256 * KIB;
 /// The streams of a block that runs on host rings, which hide each other's trips over the link.
 const DIRECT_LANES: usize = 8;

@@ -1,7 +1,10 @@
 //! Launches that are held back and go as one graph give what single launches give.
 
+use std::sync::mpsc;
+
 use doorbell::flow::blocks::*;
-use doorbell::flow::{Block, Complex, GpuWork, Item, Shape};
+use doorbell::flow::{Block, Complex, Error, GpuWork, Item, Shape};
+use doorbell::sys::{CUDA_ERROR_OUT_OF_MEMORY, CUDA_ERROR_UNKNOWN};
 use doorbell::{Gpu, kernels};
 
 use crate::support::{TestGpu, every_gpu, gpu, on_real_gpu, profile};
@@ -80,4 +83,47 @@ fn held_launches_keep_their_order_with_each_other_and_with_plain_ones() {
         let expected = ramp(5000, 1.0).into_iter().map(|x| 0.5 - ((x + 37.0) * 2.0 + 5.0));
         assert!(through::<_, f32>(&gpu, &ramp(5000, 1.0), [block]).0.into_iter().eq(expected));
     }
+}
+
+#[test]
+fn a_block_that_handles_a_failure_loses_no_earlier_launch() {
+    let failures = [
+        ("cuGraphInstantiate", CUDA_ERROR_OUT_OF_MEMORY, 0),
+        ("cuGraphInstantiate", CUDA_ERROR_UNKNOWN, 1),
+        ("cuGraphLaunch", CUDA_ERROR_UNKNOWN, 1),
+        ("cuLaunchKernel", CUDA_ERROR_UNKNOWN, 1),
+    ];
+    for (call, code, expected_errors) in failures {
+        let (gpu, (tell, told)) = (TestGpu::fake(profile::DISCRETE), mpsc::channel());
+        let add = gpu.load_ptx(kernels::FLOW).unwrap().kernel("flow_offset").unwrap();
+        let count_up = move |work: &mut GpuWork| {
+            let (to, count) = (work.output(0)?.address(), work.steps());
+            let args = (to, to, count, 1.0f32, 1.0f32);
+            for launch in 0..40 {
+                let result = match launch {
+                    39 => unsafe { work.launch(&add, count, args) },
+                    _ => unsafe { work.launch_batched(&add, count, args) },
+                };
+                if result.is_err() {
+                    tell.send(())?;
+                    unsafe { work.launch(&add, count, args) }?;
+                }
+            }
+            Ok(())
+        };
+        let source = Block::gpu("count", Shape::new().output(Item::F32, 1), count_up);
+        let ((sink, collected), fake) = (memory_sink::<f32>(), gpu.fake.as_ref().unwrap());
+        fake.fail(call, if call == "cuLaunchKernel" { 3 } else { 0 }, 1, code);
+        chain([source.take(10), sink]).run(&gpu).unwrap();
+        assert_eq!(collected.take(), [40.0; 10], "{call}");
+        assert_eq!((fake.heal(), told.try_iter().count()), (0, expected_errors), "{call}");
+    }
+}
+
+#[test]
+fn a_held_launch_that_fails_names_its_block() {
+    let gpu = TestGpu::fake(profile::DISCRETE);
+    gpu.fake.as_ref().unwrap().fail("cuLaunchKernel", 0, 1, CUDA_ERROR_UNKNOWN);
+    let error = chain([tone(Item::F32, 0.1, 1.0).take(10), null_sink(Item::F32)]).run(&gpu);
+    assert!(matches!(&error, Err(Error::Failed { block, .. }) if block == "tone"), "{error:?}");
 }

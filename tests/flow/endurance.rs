@@ -97,7 +97,8 @@ fn memory_stays_flat_over_a_million_small_pieces() {
     let (items, mut taken) = (pieces * PIECE / 4, 0);
     let ((tell, told), device) = (mpsc::channel(), (*gpu).clone());
     let sink = sink_fn(move |found: &[f32]| {
-        assert_eq!(found.last(), Some(&3.0));
+        // No lap of the ring is a whole number of cycles, so an old argument gives a wrong item.
+        assert!((found[0] - [2.0, -1.0, -1.0][taken % 3]).abs() < 0.01, "item {taken}");
         let before = taken;
         taken += found.len();
         if taken * 10 / items > before * 10 / items {
@@ -105,8 +106,8 @@ fn memory_stays_flat_over_a_million_small_pieces() {
         }
         Ok(())
     });
-    let mut flow = chain([tone(Item::F32, 0.0, 3.0).take(items as u64), sink]);
-    flow.piece_size(PIECE).ring_size(2 << 20);
+    let mut flow = chain([tone(Item::F32, 1.0 / 3.0, 2.0).take(items as u64), sink]);
+    flow.piece_size(PIECE).ring_size(if on_real_gpu() { 16 << 20 } else { 2 << 20 });
     flow.run(&gpu).unwrap();
     assert_flat(&Vec::from_iter(told));
 }

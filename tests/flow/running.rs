@@ -154,6 +154,24 @@ fn a_slow_gpu_block_is_named_as_the_limit() {
 }
 
 #[test]
+fn calls_on_several_streams_share_their_time_only_with_those_that_ran() {
+    const CALL: Duration = Duration::from_millis(5);
+    let gpu = gpu();
+    let gate = gpu.load_ptx(doorbell::kernels::BASIC).unwrap().kernel("gate").unwrap();
+    let spin = move |work: &mut GpuWork| {
+        let never_opened = work.output(0)?.address();
+        let args = (never_opened, never_opened + 4, 1u32, CALL.as_nanos() as u64);
+        unsafe { work.launch_on(&gate, doorbell::driver::Grid::ONE, args) }
+    };
+    // The ring holds four pieces, so at most four of the forty calls run at once.
+    let source = Block::gpu("spin", Shape::new().output(Item::U8, 1).pointwise(), spin);
+    let mut flow = chain([source.take(40 << 16), null_sink(Item::U8)]);
+    flow.piece_size(1 << 16).ring_size(4 << 16);
+    let report = flow.run(&gpu).unwrap();
+    assert!(report.blocks[0].busy >= CALL * 9, "{report:?}");
+}
+
+#[test]
 fn stopping_delivers_all_that_the_source_gave() {
     let (gpu, (tell, told)) = (gpu(), mpsc::channel());
     let sink = sink_fn(move |items: &[f32]| Ok(tell.send(items.len())?));

@@ -37,6 +37,8 @@ struct Turn {
     number: u64,
     steps: Range<u64>,
     finished: Event,
+    /// The most turns that have run side by side while it was in flight.
+    abreast: usize,
 }
 
 impl Station {
@@ -103,18 +105,25 @@ impl Station {
             guard(&node.name, || self.block.work(&mut work))?;
             drop(work);
             for window in outputs.iter().filter(|at| at.ring.needs_mirror(at.offset, at.bytes())) {
-                launcher.flush(stream)?;
+                guard(&node.name, || Ok(launcher.flush(stream)?))?;
                 // SAFETY: this is the ring's writer, and the scheduler keeps the rings until the
                 // streams are quiet.
                 unsafe { window.ring.mirror_on_gpu(window.offset, window.bytes(), stream) }?;
             }
             board.advance(self.node, steps, &inputs, &outputs);
         }
-        launcher.flush(stream)?;
+        guard(&node.name, || Ok(launcher.flush(stream)?))?;
         self.stopwatch.after(number, Queue::new(stream))?;
         let finished = self.spare_events.pop().expect("a full station takes no turn");
         Queue::new(stream).record(&finished)?;
-        self.in_flight.push_back(Turn { number, steps: first..first + steps as u64, finished });
+        self.in_flight.push_back(Turn {
+            number,
+            steps: first..first + steps as u64,
+            finished,
+            abreast: 1,
+        });
+        let abreast = self.in_flight.len().min(self.lanes.len());
+        self.in_flight.iter_mut().for_each(|turn| turn.abreast = turn.abreast.max(abreast));
         self.turns += 1;
         if number > 0 {
             self.submitting += start.elapsed();
@@ -127,7 +136,7 @@ impl Station {
         if !self.in_flight.front().map_or(Ok(false), |turn| turn.finished.is_done())? {
             return Ok(false);
         }
-        let Some(Turn { number, steps, finished }) = self.in_flight.pop_front() else {
+        let Some(Turn { number, steps, finished, abreast }) = self.in_flight.pop_front() else {
             return Ok(false);
         };
         self.spare_events.push(finished);
@@ -137,12 +146,12 @@ impl Station {
             let items = (steps.end * port.per_step as u64).min(cursor.queued.load(SeqCst));
             cursor.done.store(items, SeqCst);
         }
-        self.stopwatch.finished(number, steps.end - steps.start).map(|()| true)
+        self.stopwatch.finished(number, steps.end - steps.start, abreast).map(|()| true)
     }
 
     /// The longer of its time on the GPU and the time that queueing its work took.
     pub fn busy(&self, board: &Board) -> Duration {
         let on_gpu = self.stopwatch.estimate(board.progress[self.node].steps.load(SeqCst));
-        (on_gpu / self.lanes.len() as u32).max(self.submitting)
+        on_gpu.max(self.submitting)
     }
 }

@@ -44,8 +44,9 @@ impl Stopwatch {
         if self.timing == Some(turn) { queue.record(&self.end) } else { Ok(()) }
     }
 
-    /// Takes the reading, if this turn of `steps` steps was timed.
-    pub fn finished(&mut self, turn: u64, steps: u64) -> Result<()> {
+    /// Takes the reading, if this turn of `steps` steps was timed. Turns that ran `abreast` share
+    /// their time.
+    pub fn finished(&mut self, turn: u64, steps: u64, abreast: usize) -> Result<()> {
         if self.timing.take_if(|timed| *timed == turn).is_none() {
             return Ok(());
         }
@@ -53,7 +54,7 @@ impl Stopwatch {
         if self.samples == 1 {
             (self.time, self.steps) = (Duration::ZERO, 0);
         }
-        self.time += self.end.since(&self.start)?;
+        self.time += self.end.since(&self.start)? / abreast as u32;
         self.steps += steps;
         self.next_turn = turn + (1 << self.samples.min(8)).min(TURNS_FOR_A_SAMPLE);
         self.samples += 1;

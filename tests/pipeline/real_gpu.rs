@@ -10,7 +10,8 @@ fn streams_overlap_and_the_traps_do_not() {
     if !on_real_gpu() {
         return;
     }
-    let args = "pipeline --hold 0 --samples 5 --chunks 16 --mode streams,pageable,default-stream";
+    // A pageable batch varies by a tenth or more, so its median needs many samples.
+    let args = "pipeline --hold 0 --samples 25 --chunks 16 --mode streams,pageable,default-stream";
     let results = run_of(doorbell().args(args.split(' '))).results;
     for line in &results.pipeline.timelines {
         assert_eq!(line.overlap.unwrap() > 0.5, line.mode() == "streams", "{}", line.id);

@@ -91,7 +91,7 @@ fn interrupt(args: &str, ready: impl Fn(u32) -> bool) -> Run {
     let mut command = doorbell_on(&gpu);
     command.arg("pipeline").args(args.split(' ')).arg("--save").arg(&saved);
     let mut child = command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
-    while !ready(child.id()) {
+    while !(catches_ctrl_c(child.id()) && ready(child.id())) {
         assert_eq!(child.try_wait().unwrap(), None, "it ended by itself");
         std::thread::sleep(Duration::from_millis(10));
     }
@@ -103,6 +103,13 @@ fn interrupt(args: &str, ready: impl Fn(u32) -> bool) -> Run {
     assert!(start.elapsed() < Duration::from_secs(3), "{:?}", start.elapsed());
     assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 1);
     Run::read(&saved).unwrap()
+}
+
+/// The program does so only once the GPU is open, which can take any amount of CPU time.
+fn catches_ctrl_c(pid: u32) -> bool {
+    let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
+    let caught = status.lines().find_map(|line| line.strip_prefix("SigCgt:")).unwrap();
+    u64::from_str_radix(caught.trim(), 16).unwrap() & 1 << (libc::SIGINT - 1) != 0
 }
 
 /// Whether a process has used so many hundredths of a second of CPU time.

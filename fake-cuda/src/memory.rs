@@ -8,6 +8,12 @@ use doorbell_sys::*;
 use crate::profile::DEVICE_MEMORY;
 use crate::state::{Outcome, State, require, valid};
 
+/// Set in the device's address of memory that it does not see at the host's.
+const ALIAS: u64 = 1 << 54;
+
+/// A range's first byte, and the ids of the regions that it lies in.
+pub type Reached = (u64, Vec<usize>);
+
 #[derive(Default)]
 pub struct Memory {
     pub regions: BTreeMap<u64, Region>,
@@ -25,6 +31,15 @@ pub struct Region {
     pub kind: Kind,
     pub readable: bool,
     pub writable: bool,
+    /// The device sees it at another address than the host does.
+    aliased: bool,
+}
+
+impl Region {
+    /// Where the device sees one of its bytes.
+    pub fn device_address(&self, address: u64) -> u64 {
+        if self.aliased { address | ALIAS } else { address }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -53,6 +68,12 @@ impl Memory {
     pub fn find(&self, address: u64) -> Option<(u64, &Region)> {
         let (&start, region) = self.regions.range(..=address).next_back()?;
         (address < start + region.size as u64).then_some((start, region))
+    }
+
+    /// The byte that the device reaches at `address`, if it reaches one.
+    pub fn behind(&self, address: u64) -> Option<u64> {
+        let byte = address & !ALIAS;
+        (self.find(byte)?.1.device_address(byte) == address).then_some(byte)
     }
 
     pub fn overlaps(&self, address: u64, size: usize) -> bool {
@@ -115,6 +136,7 @@ impl State {
             kind,
             readable,
             writable,
+            aliased: kind == Kind::Registered && !self.profile.registered_at_host_address,
         };
         self.memory.regions.insert(address, region);
         Ok(())
@@ -162,23 +184,30 @@ impl State {
         Ok(())
     }
 
-    /// The ids of the regions behind a range that queued work will use as device memory.
-    pub fn device_range(&mut self, address: u64, size: usize, write: bool) -> Outcome<Vec<usize>> {
-        match self.memory.span(address, size, write) {
-            Some(regions) => Ok(regions.iter().map(|region| region.id).collect()),
-            None => self.violation(format!(
-                "{size} bytes at {address:#x} are out of bounds, freed or not accessible"
-            )),
-        }
+    /// Where a range that queued work will use as device memory is, and the ids of its regions.
+    pub fn device_range(&mut self, address: u64, size: usize, write: bool) -> Outcome<Reached> {
+        let reached = self.memory.behind(address).and_then(|start| self.reach(start, size, write));
+        reached.map_or_else(|| self.out_of_bounds(address, size), Ok)
     }
 
     /// The same for host memory, which may also be pageable.
-    pub fn host_range(&mut self, address: u64, size: usize, write: bool) -> Outcome<Vec<usize>> {
+    pub fn host_range(&mut self, address: u64, size: usize, write: bool) -> Outcome<Reached> {
         if self.memory.find(address).is_none() {
-            return Ok(Vec::new());
+            return Ok((address, Vec::new()));
         }
         // The real driver also refuses a range that starts pinned and runs on past the end.
         valid(self.memory.span(address, size, false).is_some())?;
-        self.device_range(address, size, write)
+        self.reach(address, size, write).map_or_else(|| self.out_of_bounds(address, size), Ok)
+    }
+
+    fn reach(&self, start: u64, size: usize, write: bool) -> Option<Reached> {
+        let regions = self.memory.span(start, size, write)?;
+        Some((start, regions.iter().map(|region| region.id).collect()))
+    }
+
+    fn out_of_bounds<T>(&mut self, address: u64, size: usize) -> Outcome<T> {
+        self.violation(format!(
+            "{size} bytes at {address:#x} are out of bounds, freed or not accessible"
+        ))
     }
 }

@@ -12,6 +12,8 @@ pub struct Profile {
     pub copy_engines: i32,
     pub integrated: bool,
     pub register: bool,
+    /// Whether the device sees registered memory at its host address.
+    pub registered_at_host_address: bool,
     pub vmm: bool,
     pub concurrent_managed: bool,
     pub host_atomics: bool,
@@ -30,6 +32,7 @@ pub const DISCRETE: Profile = Profile {
     copy_engines: 3,
     integrated: false,
     register: true,
+    registered_at_host_address: true,
     vmm: true,
     concurrent_managed: true,
     host_atomics: false,
@@ -39,6 +42,7 @@ pub const DISCRETE: Profile = Profile {
 pub const TWO_GPUS: Profile = Profile { name: "two-gpus", devices: 2, ..DISCRETE };
 pub const WSL2: Profile = Profile {
     name: "wsl2",
+    registered_at_host_address: false,
     vmm: false,
     concurrent_managed: false,
     pin_limit: 512 << 20,

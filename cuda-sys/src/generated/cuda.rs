@@ -638,6 +638,12 @@ functions! {
     ) -> CUresult;
     #[since = 7000]
     pub fn cuDevicePrimaryCtxRetain(pctx: *mut CUcontext, dev: CUdevice) -> CUresult;
+    #[since = 7000]
+    pub fn cuDevicePrimaryCtxGetState(
+        dev: CUdevice,
+        flags: *mut ::core::ffi::c_uint,
+        active: *mut ::core::ffi::c_int,
+    ) -> CUresult;
     #[since = 4000]
     pub fn cuCtxSetCurrent(ctx: CUcontext) -> CUresult;
     #[since = 4000]

@@ -24,8 +24,8 @@ impl State {
         for (to, from, size) in copies {
             let mut reach = |side, write| {
                 let (address, ids) = match side {
-                    Side::Host(address) => (address, self.host_range(address, size, write)?),
-                    Side::Device(address) => (address, self.device_range(address, size, write)?),
+                    Side::Host(address) => self.host_range(address, size, write)?,
+                    Side::Device(address) => self.device_range(address, size, write)?,
                 };
                 uses.extend(ids);
                 Outcome::Ok(address)
@@ -39,7 +39,7 @@ impl State {
     fn fill(&mut self, stream: CUstream, address: u64, pattern: &[u8], count: usize) -> Outcome {
         self.stream(stream)?;
         valid(address.is_multiple_of(pattern.len() as u64))?;
-        let uses = self.device_range(address, pattern.len() * count, true)?;
+        let (address, uses) = self.device_range(address, pattern.len() * count, true)?;
         self.enqueue(stream, Action::Fill { address, pattern: pattern.into(), count }, uses)
     }
 }
@@ -78,7 +78,14 @@ exports! {
     fn cuMemcpyBatchAsync(state, to: *mut CUdeviceptr, from: *mut CUdeviceptr, sizes: *mut usize, count: usize,
         attributes: *mut CUmemcpyAttributes, firsts: *mut usize, attribute_count: usize, failed: *mut usize, stream: CUstream) {
         valid(stream.addr() > 1 && (1..=count).contains(&attribute_count) && *firsts == 0 && (*attributes).srcAccessOrder != 0)?;
-        state.copy(stream, (0..count).map(|i| (Side::Host(*to.add(i)), Side::Host(*from.add(i)), *sizes.add(i))))?;
+        // Unlike the other copies, it hands registered memory's address to the device as it is.
+        let faults = |address| state.memory.find(address).is_some() && state.memory.behind(address).is_none();
+        if (0..count).any(|i| faults(*to.add(i)) || faults(*from.add(i))) {
+            return state.device().map(|device| state.kill(device, CUDA_ERROR_ILLEGAL_ADDRESS));
+        }
+        let side = |address| Side::Host(state.memory.behind(address).unwrap_or(address));
+        let copies = Vec::from_iter((0..count).map(|i| (side(*to.add(i)), side(*from.add(i)), *sizes.add(i))));
+        state.copy(stream, copies)?;
     }
 
     fn cuMemsetD8Async(state, address: CUdeviceptr, value: u8, count: usize, stream: CUstream) {

@@ -39,6 +39,9 @@ fn attribute(profile: &Profile, attribute: CUdevice_attribute) -> Outcome<i32> {
         | CU_DEVICE_ATTRIBUTE_MANAGED_MEMORY
         | CU_DEVICE_ATTRIBUTE_UNIFIED_ADDRESSING => 1,
         CU_DEVICE_ATTRIBUTE_HOST_REGISTER_SUPPORTED => profile.register.into(),
+        CU_DEVICE_ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM => {
+            (profile.register && profile.registered_at_host_address).into()
+        }
         CU_DEVICE_ATTRIBUTE_HOST_NATIVE_ATOMIC_SUPPORTED => profile.host_atomics.into(),
         CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS => profile.concurrent_managed.into(),
         CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS
@@ -98,6 +101,11 @@ exports! {
         let device = state.index(device)?;
         state.contexts[device].retained += 1;
         *context = handle(device);
+    }
+
+    fn cuDevicePrimaryCtxGetState(state, device: CUdevice, flags: *mut u32, active: *mut c_int) {
+        let device = state.index(device)?;
+        (*flags, *active) = (0, (state.contexts[device].retained > 0).into());
     }
 
     fn cuDevicePrimaryCtxRelease(state, device: CUdevice) {

@@ -18,7 +18,7 @@ impl State {
                 .find(address)
                 .is_some_and(|(_, region)| matches!(region.kind, Kind::Managed { .. })),
         )?;
-        self.device_range(address, size, false)
+        self.device_range(address, size, false).map(|(_, uses)| uses)
     }
 }
 
@@ -73,12 +73,13 @@ exports! {
 
     fn cuMemHostGetDevicePointer_v2(state, address: *mut CUdeviceptr, start: *mut c_void, flags: u32) {
         state.device()?;
-        valid(state.memory.find(start as u64).is_some_and(|(_, region)| region.kind.is_host()))?;
-        *address = start as u64;
+        let region = state.memory.find(start as u64).map(|(_, region)| region).filter(|region| region.kind.is_host());
+        *address = region.ok_or(CUDA_ERROR_INVALID_VALUE)?.device_address(start as u64);
     }
 
     fn cuPointerGetAttributes(state, count: u32, asked: *mut CUpointer_attribute, answers: *mut *mut c_void, address: CUdeviceptr) {
         state.device()?;
+        let address = state.memory.behind(address).unwrap_or(address);
         let (start, region) = state.memory.find(address).unzip();
         for index in 0..count as usize {
             let answer = *answers.add(index);
@@ -86,8 +87,8 @@ exports! {
                 CU_POINTER_ATTRIBUTE_MEMORY_TYPE => {
                     *answer.cast() = region.map_or(0, |r| if r.kind.is_host() { CU_MEMORYTYPE_HOST } else { CU_MEMORYTYPE_DEVICE })
                 }
-                CU_POINTER_ATTRIBUTE_DEVICE_POINTER => *answer.cast() = start.map_or(0, |_| address),
-                CU_POINTER_ATTRIBUTE_RANGE_START_ADDR => *answer.cast() = start.unwrap_or(0),
+                CU_POINTER_ATTRIBUTE_DEVICE_POINTER => *answer.cast() = region.map_or(0, |region| region.device_address(address)),
+                CU_POINTER_ATTRIBUTE_RANGE_START_ADDR => *answer.cast() = start.zip(region).map_or(0, |(start, region)| region.device_address(start)),
                 CU_POINTER_ATTRIBUTE_RANGE_SIZE => *answer.cast() = region.map_or(0, |region| region.size),
                 CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL => *answer.cast() = region.map_or(-2, |region| region.device as i32),
                 _ => return Err(CUDA_ERROR_INVALID_VALUE),

@@ -70,7 +70,11 @@ impl State {
             }
             let bytes = unsafe { std::slice::from_raw_parts(argument.cast::<u8>(), size) };
             let pointers = bytes.as_chunks().0.iter().map(|word| u64::from_ne_bytes(*word));
-            uses.extend(pointers.filter_map(|address| Some(self.memory.find(address)?.1.id)));
+            uses.extend(
+                pointers.filter_map(|address| {
+                    Some(self.memory.find(self.memory.behind(address)?)?.1.id)
+                }),
+            );
             arguments.push(bytes.to_vec());
         }
         let launch = Launch { arguments, memory: Memory::default() };

@@ -29,7 +29,7 @@ impl State {
     }
 
     fn write_value(&mut self, stream: CUstream, address: u64, value: u32) -> Outcome {
-        let uses = self.device_range(address, 4, true)?;
+        let (address, uses) = self.device_range(address, 4, true)?;
         self.enqueue(
             stream,
             Action::Fill { address, pattern: value.to_ne_bytes().into(), count: 1 },
@@ -38,7 +38,7 @@ impl State {
     }
 
     fn wait_value(&mut self, stream: CUstream, address: u64, value: u32, flags: u32) -> Outcome {
-        let uses = self.device_range(address, 4, false)?;
+        let (address, uses) = self.device_range(address, 4, false)?;
         self.enqueue(stream, Action::WaitValue { address, value, flags }, uses)
     }
 }

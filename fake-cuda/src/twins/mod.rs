@@ -60,6 +60,7 @@ impl Launch {
         if count == 0 {
             return Ok(std::ptr::dangling_mut());
         }
+        let address = self.memory.behind(address).ok_or(CUDA_ERROR_ILLEGAL_ADDRESS)?;
         require(
             self.memory.span(address, count * size_of::<T>(), write).is_some(),
             CUDA_ERROR_ILLEGAL_ADDRESS,

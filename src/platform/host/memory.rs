@@ -19,23 +19,24 @@ fn available_under(root: &Path) -> Option<u64> {
     let read = |path: &Path| fs::read_to_string(root.join(path)).ok();
     let mut left = field(&read("proc/meminfo".as_ref())?, "MemAvailable:")? * 1024;
     for line in read("proc/self/cgroup".as_ref()).unwrap_or_default().lines() {
-        let (mount, limit, usage, cache, group) = match line.splitn(3, ':').collect::<Vec<_>>()[..]
+        let (mount, limit, usage, prefix, group) = match line.splitn(3, ':').collect::<Vec<_>>()[..]
         {
-            [_, "", group] => ("", "memory.max", "memory.current", "inactive_file ", group),
-            [_, "memory", group] => (
-                "memory",
-                "memory.limit_in_bytes",
-                "memory.usage_in_bytes",
-                "total_inactive_file ",
-                group,
-            ),
+            [_, "", group] => ("", "memory.max", "memory.current", "", group),
+            [_, "memory", group] => {
+                ("memory", "memory.limit_in_bytes", "memory.usage_in_bytes", "total_", group)
+            }
             _ => continue,
         };
         for group in Path::new(group.trim_start_matches('/')).ancestors() {
             let folder = Path::new("sys/fs/cgroup").join(mount).join(group);
             let number = |file: &str, key: &str| field(&read(&folder.join(file))?, key);
             if let (Some(limit), Some(usage)) = (number(limit, ""), number(usage, "")) {
-                let reclaimable = number("memory.stat", cache).unwrap_or(0);
+                // The kernel drops the page cache before it refuses memory, however often that has
+                // been read, and the dentries and inodes with it. tmpfs is on neither list.
+                let reclaimable: u64 = ["inactive_file", "active_file", "slab_reclaimable"]
+                    .into_iter()
+                    .filter_map(|key| number("memory.stat", &format!("{prefix}{key} ")))
+                    .sum();
                 left = left.min(limit.saturating_sub(usage.saturating_sub(reclaimable)));
             }
         }
@@ -145,5 +146,18 @@ mod tests {
         write("sys/fs/cgroup/a/memory.current", "3000\n");
         write("sys/fs/cgroup/a/memory.stat", "anon 2000\ninactive_file 1000\n");
         assert_eq!(available_under(root.path()), Some(3000));
+
+        // A file that has been read twice is on the active list.
+        let stat = "anon 400\nfile 2500\nshmem 500\ninactive_file 200\nactive_file 1800\n\
+                    slab_reclaimable 100\n";
+        write("sys/fs/cgroup/a/memory.stat", stat);
+        assert_eq!(available_under(root.path()), Some(4100));
+
+        write("proc/self/cgroup", "4:memory:/old\n");
+        write("sys/fs/cgroup/memory/old/memory.limit_in_bytes", "5000\n");
+        write("sys/fs/cgroup/memory/old/memory.usage_in_bytes", "4000\n");
+        let stat = "active_file 1\ntotal_inactive_file 500\ntotal_active_file 3000\n";
+        write("sys/fs/cgroup/memory/old/memory.stat", stat);
+        assert_eq!(available_under(root.path()), Some(4500));
     }
 }

@@ -31,6 +31,19 @@ impl Device {
         unsafe { call!(self.driver(), cuDevicePrimaryCtxRetain(&mut raw.0, self.as_raw())) }?;
         Ok(Gpu(Arc::new(Context { device: self.clone(), raw, retained: true })))
     }
+
+    /// `cuDevicePrimaryCtxGetState`: whether any library in this process has the primary context
+    /// open. If none has, [`Device::open`] would make it, which takes time and device memory.
+    #[doc(alias = "cuDevicePrimaryCtxGetState")]
+    pub fn is_open(&self) -> Result<bool> {
+        self.driver().process.check()?;
+        let (mut flags, mut active) = (0, 0);
+        // SAFETY: the pointers are to locals.
+        unsafe {
+            call!(self.driver(), cuDevicePrimaryCtxGetState(self.as_raw(), &mut flags, &mut active))
+        }?;
+        Ok(active != 0)
+    }
 }
 
 impl Gpu {

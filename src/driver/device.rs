@@ -33,6 +33,8 @@ impl Attribute {
         Self(sys::CU_DEVICE_ATTRIBUTE_HOST_REGISTER_SUPPORTED);
     pub const READ_ONLY_HOST_REGISTER_SUPPORTED: Self =
         Self(sys::CU_DEVICE_ATTRIBUTE_READ_ONLY_HOST_REGISTER_SUPPORTED);
+    pub const CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM: Self =
+        Self(sys::CU_DEVICE_ATTRIBUTE_CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM);
     pub const HOST_NATIVE_ATOMIC_SUPPORTED: Self =
         Self(sys::CU_DEVICE_ATTRIBUTE_HOST_NATIVE_ATOMIC_SUPPORTED);
     pub const MANAGED_MEMORY: Self = Self(sys::CU_DEVICE_ATTRIBUTE_MANAGED_MEMORY);
@@ -103,6 +105,13 @@ impl Device {
             Err(error) if error.code() == Some(super::Code::INVALID_VALUE) => Ok(false),
             other => other.map(|value| value != 0),
         }
+    }
+
+    /// Whether registered memory can stand in for `cuMemHostAlloc`'s. Other libraries give the GPU
+    /// the host's address of any pinned memory, which faults where registered memory has another.
+    pub(crate) fn registers_like_it_allocates(&self) -> Result<bool> {
+        Ok(self.has(Attribute::HOST_REGISTER_SUPPORTED)?
+            && self.has(Attribute::CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM)?)
     }
 
     pub(super) fn require(&self, attribute: Attribute, feature: &'static str) -> Result<()> {

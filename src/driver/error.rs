@@ -149,7 +149,7 @@ impl<T> Rejected<T> {
         &self.error
     }
 
-    /// The value, unless the GPU might still be using it and it had to be leaked.
+    /// The value, unless it had to be leaked because the GPU or the driver may still use it.
     pub fn into_inner(self) -> Option<T> {
         self.value
     }

@@ -132,7 +132,8 @@ impl<'capture> Capture<'capture, '_> {
         let raw = branch.as_raw();
         self.recording.link(origin.as_raw(), raw)?;
         branches.borrow_mut().push(branch);
-        Ok(Queue::capturing(origin.gpu(), raw))
+        // SAFETY: the branch has joined the capture, which outlasts the borrow of `self`.
+        Ok(unsafe { Queue::capturing(origin.gpu(), raw) })
     }
 
     /// Makes what `then` records from now on wait for what `first` has recorded so far.

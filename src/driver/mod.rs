@@ -12,6 +12,7 @@ mod call;
 
 mod code;
 mod context;
+mod cubin;
 mod device;
 mod error;
 mod event;

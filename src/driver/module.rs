@@ -50,15 +50,17 @@ impl Gpu {
         unsafe { self.load_image(ptx.as_ptr().cast()) }
     }
 
-    /// `cuModuleLoadDataEx`: loads machine code, as `nvcc -cubin` writes it.
+    /// `cuModuleLoadDataEx`: loads machine code, as `nvcc -cubin` writes it. A file that is cut
+    /// short, or has an offset, a length or an index that leads outside it, is refused.
     pub fn load_cubin(&self, cubin: &[u8]) -> Result<Module> {
-        if elf_extent(cubin).is_none_or(|extent| extent > cubin.len() as u64) {
-            return Err(Error::Invalid("this is not a whole cubin (a 64-bit ELF file)".into()));
-        }
         // The driver reads the headers in place, so they must be aligned.
-        let mut aligned = vec![0u64; cubin.len().div_ceil(8)];
-        bytemuck::cast_slice_mut(&mut aligned)[..cubin.len()].copy_from_slice(cubin);
-        // SAFETY: everything that its headers point to is within it.
+        let mut words = vec![0u64; cubin.len().div_ceil(8)];
+        let aligned = &mut bytemuck::cast_slice_mut(&mut words)[..cubin.len()];
+        aligned.copy_from_slice(cubin);
+        super::cubin::check(aligned).map_err(|fault| {
+            Error::Invalid(format!("this is not a whole cubin (a 64-bit ELF file): {fault}"))
+        })?;
+        // SAFETY: everything that it points to is within it.
         unsafe { self.load_image(aligned.as_ptr().cast()) }
     }
 
@@ -77,36 +79,6 @@ impl Gpu {
             })?;
         Ok(Module(Arc::new(Loaded { gpu: self.clone(), raw })))
     }
-}
-
-/// The furthest byte that the headers of a little-endian ELF64 file point to.
-fn elf_extent(file: &[u8]) -> Option<u64> {
-    const SHT_NOBITS: u64 = 8;
-    let number = |at: u64, width: usize| {
-        let bytes = file.get(usize::try_from(at).ok()?..)?.get(..width)?;
-        Some(bytes.iter().rev().fold(0u64, |sum, &byte| sum << 8 | u64::from(byte)))
-    };
-    if !file.starts_with(b"\x7fELF\x02\x01") {
-        return None;
-    }
-    let (segments, sections) = (number(0x20, 8)?, number(0x28, 8)?);
-    let (segment_size, segment_count) = (number(0x36, 2)?, number(0x38, 2)?);
-    let (section_size, section_count) = (number(0x3a, 2)?, number(0x3c, 2)?);
-    let mut extent = segments
-        .checked_add(segment_size * segment_count)?
-        .max(sections.checked_add(section_size * section_count)?);
-    if section_count == 0 || section_size != 64 || extent > file.len() as u64 {
-        return None;
-    }
-    for header in (0..section_count).map(|index| sections + index * section_size) {
-        // NVIDIA's own section types include some that, like NOBITS, take no room in the file.
-        if (0..0x7000_0000).contains(&number(header + 4, 4)?)
-            && number(header + 4, 4)? != SHT_NOBITS
-        {
-            extent = extent.max(number(header + 0x18, 8)?.checked_add(number(header + 0x20, 8)?)?);
-        }
-    }
-    Some(extent)
 }
 
 impl Module {

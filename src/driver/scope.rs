@@ -68,7 +68,8 @@ impl<'scope> Scope<'scope, '_> {
         if !streams.contains(&ptr::from_ref(stream)) {
             streams.push(stream);
         }
-        Queue::new(stream)
+        // SAFETY: the scope waits for this stream before `'scope` ends.
+        unsafe { Queue::new(stream) }
     }
 
     /// Lends managed memory to the GPU until the scope ends. The result serves wherever device

@@ -76,7 +76,8 @@ impl Stream {
         // The ticket exists before any work does, so that a panic in `work` waits too.
         let mut ticket = Ticket { stream: self.clone(), fence: None, held: None };
         let held = ticket.held.insert(ManuallyDrop::new((held, device)));
-        let queue = Queue::new(self);
+        // SAFETY: the work can name only what the ticket holds, until it has waited.
+        let queue = unsafe { Queue::new(self) };
         match work(queue, held.0.view()).and_then(|()| self.record_fence()) {
             Ok(fence) => {
                 ticket.fence = Some(fence);
@@ -93,7 +94,8 @@ impl Stream {
         self.gpu().driver().process.check()?;
         let spare = self.spare_fences().pop();
         let fence = spare.map_or_else(|| self.gpu().event(EventFlags::NO_TIMING), Ok)?;
-        Queue::new(self).record(&fence)?;
+        // SAFETY: a record names no memory.
+        unsafe { Queue::new(self) }.record(&fence)?;
         Ok(fence)
     }
 }

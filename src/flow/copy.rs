@@ -20,13 +20,14 @@ fn shape(item: &Item) -> Shape {
 }
 
 fn up(work: &mut GpuWork<'_>) -> BlockResult {
-    let (from, to, queue) = (work.input(0)?, work.output(0)?, Queue::new(work.stream));
+    let (from, to) = (work.input(0)?, work.output(0)?);
     // SAFETY: the rings outlive the stream's work, and nothing writes the input window or touches
     // the output window until the runtime has seen that work end.
-    let (from, to) = unsafe {
+    let (queue, from, to) = unsafe {
         (
+            Queue::new(work.stream),
             slice::from_raw_parts(from.ring.host_address(from.offset), from.bytes()),
-            DeviceSlice::<u8>::borrow_raw(queue.gpu(), to.address(), to.bytes()),
+            DeviceSlice::<u8>::borrow_raw(work.stream.gpu(), to.address(), to.bytes()),
         )
     };
     // The ring is pinned, so the driver makes this a plain DMA.
@@ -34,11 +35,12 @@ fn up(work: &mut GpuWork<'_>) -> BlockResult {
 }
 
 fn down(work: &mut GpuWork<'_>) -> BlockResult {
-    let (from, to, queue) = (work.input(0)?, work.output(0)?, Queue::new(work.stream));
+    let (from, to) = (work.input(0)?, work.output(0)?);
     // SAFETY: as in `up`.
-    let (from, to) = unsafe {
+    let (queue, from, to) = unsafe {
         (
-            DeviceSlice::<u8>::borrow_raw(queue.gpu(), from.address(), from.bytes()),
+            Queue::new(work.stream),
+            DeviceSlice::<u8>::borrow_raw(work.stream.gpu(), from.address(), from.bytes()),
             slice::from_raw_parts_mut(to.ring.host_address(to.offset), to.bytes()),
         )
     };

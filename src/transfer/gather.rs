@@ -10,7 +10,9 @@ use bytemuck::Pod;
 use super::Copier;
 use super::crew::Crew;
 use super::lane::{self, Lane};
-use crate::driver::{DeviceSlice, Grid, Handle, Kernel, PinnedSlice, Result, Stream, same_length};
+use crate::driver::{
+    DeviceSlice, Grid, Handle, Kernel, PinnedRanges, PinnedSlice, Result, Stream, same_length,
+};
 use crate::units::{KIB, MIB};
 
 /// The mean sizes of pinned pieces for which the kernel is fastest: `bench gather/by-size`.
@@ -153,23 +155,15 @@ impl<'a> Pieces<'a> {
         }
     }
 
-    /// Where kernels see each piece's host memory, if all of it is pinned. Pieces are usually in
-    /// few allocations, so the driver is asked only when one is outside the last.
+    /// Where kernels see each piece's host memory, if all of it is pinned.
     fn mapped_addresses(&self) -> Result<Option<Vec<u64>>> {
-        let (mut addresses, mut known, mut to_device) =
-            (Vec::with_capacity(self.list.len()), 0..0, 0u64);
+        let mut ranges = PinnedRanges::new(self.stream.gpu());
+        let mut addresses = Vec::with_capacity(self.list.len());
         for piece in &self.list {
-            let start = piece.host.0 as u64;
-            if !known.contains(&start) {
-                let Some((range, mapped)) = self.stream.gpu().pinned_range(start)? else {
-                    return Ok(None);
-                };
-                (known, to_device) = (range, mapped.wrapping_sub(start));
+            match ranges.find(piece.host.0 as u64, piece.size)? {
+                Some(found) if found.whole => addresses.push(found.device_address),
+                _ => return Ok(None),
             }
-            if start + piece.size as u64 > known.end {
-                return Ok(None);
-            }
-            addresses.push(start.wrapping_add(to_device));
         }
         Ok(Some(addresses))
     }
@@ -243,7 +237,7 @@ impl<'a> Pieces<'a> {
             while !rest.is_empty() {
                 // Take as many as fit the scratch, or more if they are one range on the device.
                 // Allocations can be neighbours, and one copy may not run on from one into the next.
-                let limit = gpu.allocation_end(rest[0].device)?;
+                let limit = gpu.pointer_attributes(rest[0].device)?.map_or(0, |at| at.range.end);
                 let (mut starts, mut adjoin) = (vec![0, rest[0].size], true);
                 for pair in rest.windows(2) {
                     let (end, adjoins) = (

@@ -7,7 +7,7 @@ use std::thread;
 
 use bytemuck::Pod;
 
-use crate::driver::{Attribute, Error, Gpu, Pinned, Registration, Result, size_of_items};
+use crate::driver::{Error, Gpu, Pinned, Registration, Result, size_of_items};
 use crate::platform::host::{
     anonymous_pages, available_memory, cpus_near, keep_thread_on, page_size, usable_cpus,
 };
@@ -22,13 +22,13 @@ const MOST_THREADS: usize = 16;
 /// Pinned, mapped memory for `len` items, with unspecified contents: what [`Gpu::pinned`] gives, and
 /// several times sooner. It is on the GPU's NUMA node.
 ///
-/// Without huge pages it uses ordinary ones, and where memory cannot be registered it is
-/// [`Gpu::pinned`].
+/// Without huge pages it uses ordinary ones, and it is [`Gpu::pinned`] where memory cannot be
+/// registered, or would then have another address on the device, as on WSL2.
 pub fn pin<T: Pod>(gpu: &Gpu, len: usize) -> Result<Pinned<T>> {
     let bytes = size_of_items::<T>(len)?;
     if bytes < SMALLEST
         || align_of::<T>() > page_size()
-        || !gpu.device().has(Attribute::HOST_REGISTER_SUPPORTED)?
+        || !gpu.device().registers_like_it_allocates()?
     {
         return gpu.pinned(len);
     }

@@ -58,15 +58,6 @@ fn bad_code_gives_the_compilers_log() {
 }
 
 #[test]
-fn an_elf_file_that_is_cut_short_never_reaches_the_driver() {
-    let (gpu, elf) = (gpu(), std::fs::read("/bin/sh").unwrap());
-    for len in [0, 63, 64, elf.len() / 2, elf.len() - 1] {
-        assert_fails(gpu.load_cubin(&elf[..len]), "not a whole cubin");
-    }
-    assert_fails(gpu.load_cubin(&elf), "cuModuleLoadDataEx failed");
-}
-
-#[test]
 fn cuda_c_compiles_where_nvrtc_is_installed() {
     let gpu = gpu();
     let error = gpu.compile(DOUBLE, &[]).unwrap_err();

@@ -8,6 +8,7 @@ mod support;
 mod commands;
 mod copier;
 mod copies;
+mod cubins;
 mod escapes;
 mod failures;
 mod fast;
@@ -16,6 +17,7 @@ mod kernels;
 mod loading;
 mod loans;
 mod memory;
+mod pinning;
 #[cfg(feature = "cli")]
 mod released;
 mod streams;

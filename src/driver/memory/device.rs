@@ -12,7 +12,7 @@ use bytemuck::Pod;
 use super::{check_aligned, size_of_items, within};
 use crate::driver::call::release;
 use crate::driver::{Attribute, Error, Gpu, Result, Stream};
-use crate::sys::{self, CUdeviceptr};
+use crate::sys::CUdeviceptr;
 use crate::units;
 
 /// A counted reference to device memory. Clones and [`parts`](DeviceBuffer::part) share the
@@ -64,25 +64,9 @@ impl Gpu {
             allocate(&mut address, bytes)
                 .map_err(|error| error.allocating(bytes, || self.free_memory_note()))?;
         }
-        Ok(DeviceBuffer::new(
-            self,
-            address,
-            len,
-            Allocation { gpu: self.clone(), address, stream: stream.cloned() },
-        ))
-    }
-
-    /// Where the allocation or reservation that holds `address` ends, or 0 if there is none.
-    pub(crate) fn allocation_end(&self, address: CUdeviceptr) -> Result<CUdeviceptr> {
-        let mut asked =
-            [sys::CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, sys::CU_POINTER_ATTRIBUTE_RANGE_SIZE];
-        let (mut start, mut size) = (0u64, 0usize);
-        let mut answers = [(&raw mut start).cast(), (&raw mut size).cast()];
-        // SAFETY: each answer has its attribute's type. An unknown address is no error.
-        unsafe {
-            call!(self => cuPointerGetAttributes(2, asked.as_mut_ptr(), answers.as_mut_ptr(), address))
-        }?;
-        Ok(start + size as u64)
+        let owner = Allocation { gpu: self.clone(), address, stream: stream.cloned() };
+        // SAFETY: `len` items have just been allocated there, and only the owner frees them.
+        Ok(unsafe { DeviceBuffer::with_owner(self, address, len, owner) })
     }
 
     pub(super) fn free_memory_note(&self) -> Option<String> {
@@ -123,8 +107,9 @@ impl Drop for Allocation {
 }
 
 impl<T: Pod> DeviceBuffer<T> {
-    /// A buffer over memory that lives as long as `owner`.
-    pub(super) fn new(
+    /// # Safety
+    /// `owner` must keep `len` items at `address` readable and writable by `gpu`.
+    pub(super) unsafe fn with_owner(
         gpu: &Gpu,
         address: CUdeviceptr,
         len: usize,
@@ -187,7 +172,9 @@ impl<T: Pod> DeviceBuffer<T> {
     /// `address` must come from `cuMemAlloc` in `gpu`'s context, hold `len` items, and be freed by
     /// nothing else.
     pub unsafe fn from_raw(gpu: &Gpu, address: CUdeviceptr, len: usize) -> Self {
-        Self::new(gpu, address, len, Allocation { gpu: gpu.clone(), address, stream: None })
+        let owner = Allocation { gpu: gpu.clone(), address, stream: None };
+        // SAFETY: passed on to the caller.
+        unsafe { Self::with_owner(gpu, address, len, owner) }
     }
 }
 

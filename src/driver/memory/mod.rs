@@ -5,6 +5,7 @@ mod managed;
 mod mapped;
 mod pinned;
 mod pinned_slice;
+mod pointer;
 mod registered;
 mod vmm;
 
@@ -15,10 +16,12 @@ pub use managed::{Advice, Location, Managed};
 pub use mapped::{Mapped, MappedMut, Signal};
 pub use pinned::{HostFlags, Pinned};
 pub use pinned_slice::PinnedSlice;
+pub use pointer::PointerAttributes;
 pub use registered::{Registered, RegisteredReadOnly};
 pub use vmm::{Access, AddressRange, PhysicalMemory};
 
 pub(super) use managed::Attachment;
+pub(crate) use pointer::PinnedRanges;
 pub(crate) use registered::Registration;
 
 use super::{Error, Result};

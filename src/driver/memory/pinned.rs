@@ -2,7 +2,7 @@
 
 use std::any::Any;
 use std::marker::PhantomData;
-use std::ops::{Deref, DerefMut, Range};
+use std::ops::{Deref, DerefMut};
 use std::ptr::{self, NonNull};
 use std::{fmt, slice};
 
@@ -69,43 +69,6 @@ impl Gpu {
         // SAFETY: it has just been allocated, and is dropped unread if it is not aligned.
         let pinned = unsafe { Pinned::from_raw(self, start.cast(), len) };
         check_aligned::<T>(start as u64).map(|()| pinned)
-    }
-
-    /// `cuPointerGetAttributes`: whether all of `items` lies in one pinned allocation or
-    /// registration, made by any library.
-    #[doc(alias = "cuPointerGetAttributes")]
-    pub fn is_pinned<T>(&self, items: &[T]) -> Result<bool> {
-        let (start, size) = (items.as_ptr() as u64, size_of_val(items) as u64);
-        Ok(size > 0
-            && self.pinned_range(start)?.is_some_and(|(range, _)| start + size <= range.end))
-    }
-
-    /// The pinned range that a host address is in, and where kernels see that address.
-    pub(crate) fn pinned_range(&self, address: u64) -> Result<Option<(Range<u64>, u64)>> {
-        let mut asked = [
-            sys::CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
-            sys::CU_POINTER_ATTRIBUTE_DEVICE_POINTER,
-            sys::CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
-            sys::CU_POINTER_ATTRIBUTE_RANGE_SIZE,
-        ];
-        let (mut kind, mut mapped, mut start, mut size) = (0u32, 0u64, 0u64, 0usize);
-        let mut answers = [
-            (&raw mut kind).cast(),
-            (&raw mut mapped).cast(),
-            (&raw mut start).cast(),
-            (&raw mut size).cast(),
-        ];
-        // SAFETY: each answer has its attribute's type. An unknown address is no error.
-        unsafe {
-            call!(self => cuPointerGetAttributes(4, asked.as_mut_ptr(), answers.as_mut_ptr(), address))
-        }?;
-        // Where the two processors' addresses differ, the range may be given in either's.
-        let holds = |address: &u64| address.wrapping_sub(start) < size as u64;
-        let offset = [address, mapped].into_iter().find(holds).map(|inside| inside - start);
-        let range = offset.map(|offset| address - offset..address - offset + size as u64);
-        Ok(range
-            .filter(|_| kind == sys::CU_MEMORYTYPE_HOST && mapped != 0)
-            .map(|range| (range, mapped)))
     }
 }
 

@@ -9,7 +9,7 @@ use bytemuck::Pod;
 use super::PinnedSlice;
 use super::pinned::pinning_advice;
 use crate::driver::call::release;
-use crate::driver::{Attribute, Code, Gpu, Handle, Rejected, Result};
+use crate::driver::{Attribute, Code, Error, Gpu, Handle, Rejected, Result};
 use crate::sys;
 
 /// A `Vec` that is pinned until this is dropped. It derefs to [`PinnedSlice`].
@@ -34,6 +34,12 @@ pub(crate) struct Owning<M> {
     registration: Registration,
     /// `None` once it is given back.
     memory: Option<M>,
+}
+
+/// A failure to unregister, and whether a later try succeeded.
+struct Refusal {
+    error: Error,
+    released: bool,
 }
 
 impl Registration {
@@ -77,16 +83,35 @@ impl Registration {
         unsafe { call!(self.gpu => cuMemHostUnregister(self.start.0)) }
     }
 
-    /// Ends it, and reports a failure, after which `Drop` tries again.
-    fn end(&mut self) -> Result<()> {
-        self.unregister().map(|()| self.start = Handle::null())
-    }
-
     /// Ends it for good, and gives whether the driver has let go of the range.
     fn release(&mut self) -> bool {
         let released = release(|| self.unregister());
         self.start = Handle::null();
         released
+    }
+
+    /// [`Registration::release`], with the first try's failure too.
+    fn end(&mut self) -> Result<(), Refusal> {
+        match self.unregister() {
+            Ok(()) => {
+                self.start = Handle::null();
+                Ok(())
+            }
+            Err(error) => Err(Refusal { released: self.release(), error }),
+        }
+    }
+
+    /// Ends a loan of memory, which cannot be leaked. That it stays registered matters more to the
+    /// caller than how the work ended.
+    fn end_loan<R>(mut self, outcome: Result<R>) -> Result<R> {
+        match self.end() {
+            Ok(()) => outcome,
+            Err(Refusal { released: true, error }) => outcome.and(Err(error)),
+            Err(Refusal { released: false, error }) => Err(error.advise(
+                "The memory is still registered, so do not free it: a copy from whatever came to \
+                 its addresses next would read the old pages.",
+            )),
+        }
     }
 
     /// Takes over what keeps the range mapped.
@@ -132,11 +157,10 @@ impl Gpu {
         work: impl FnOnce(&mut PinnedSlice<T>) -> Result<R>,
     ) -> Result<R> {
         // SAFETY: the borrow outlasts the registration, which `work` cannot reach to forget.
-        let mut registration = unsafe {
+        let registration = unsafe {
             Registration::new(self, items.as_mut_ptr().cast(), size_of_val(items), false)
         }?;
-        let value = work(PinnedSlice::assume_pinned_mut(items))?;
-        registration.end().map(|()| value)
+        registration.end_loan(work(PinnedSlice::assume_pinned_mut(items)))
     }
 
     /// [`Gpu::with_registered`] for memory that may not be written, such as a mapped file.
@@ -149,10 +173,9 @@ impl Gpu {
         work: impl FnOnce(&PinnedSlice<T>) -> Result<R>,
     ) -> Result<R> {
         // SAFETY: the borrow outlasts the registration, which `work` cannot reach to forget.
-        let mut registration =
+        let registration =
             unsafe { Registration::new(self, items.as_ptr().cast(), size_of_val(items), true) }?;
-        let value = work(PinnedSlice::assume_pinned(items))?;
-        registration.end().map(|()| value)
+        registration.end_loan(work(PinnedSlice::assume_pinned(items)))
     }
 }
 
@@ -167,13 +190,18 @@ impl<T> Registered<T> {
         }
     }
 
-    /// `cuMemHostUnregister`: unpins the `Vec` and gives it back.
+    /// `cuMemHostUnregister`: unpins the `Vec` and gives it back. An error holds it too, unless the
+    /// driver keeps it registered, in which case it is leaked.
     #[doc(alias = "cuMemHostUnregister")]
     pub fn unregister(mut self) -> Result<Vec<T>, Rejected<Vec<T>>> {
         let items = self.0.memory.take().unwrap_or_default();
         match self.0.registration.end() {
             Ok(()) => Ok(items),
-            Err(error) => Err(Rejected::new(error, Some(items))),
+            Err(Refusal { error, released: true }) => Err(Rejected::new(error, Some(items))),
+            Err(Refusal { error, released: false }) => {
+                mem::forget(items);
+                Err(Rejected::new(error, None))
+            }
         }
     }
 }

@@ -225,7 +225,10 @@ impl AddressRange {
     /// be mapped with [`Access::ReadWrite`].
     pub fn into_buffer<T: Pod>(self) -> Result<DeviceBuffer<T>, Rejected<Self>> {
         match self.slice::<T>(..).map(DeviceSlice::len) {
-            Ok(len) => Ok(DeviceBuffer::new(&self.gpu.clone(), self.base, len, self)),
+            // SAFETY: `slice` has found it all mapped and writable, and nothing can unmap it now.
+            Ok(len) => {
+                Ok(unsafe { DeviceBuffer::with_owner(&self.gpu.clone(), self.base, len, self) })
+            }
             Err(error) => Err(Rejected::new(error, Some(self))),
         }
     }

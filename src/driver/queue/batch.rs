@@ -6,7 +6,7 @@ use bytemuck::Pod;
 
 use super::Queue;
 use crate::driver::memory::same_length;
-use crate::driver::{DeviceSlice, PinnedSlice, Result};
+use crate::driver::{Attribute, DeviceSlice, Error, PinnedRanges, PinnedSlice, Result};
 use crate::sys;
 
 /// A list of copies for one `cuMemcpyBatchAsync`, which needs CUDA 12.8 and refuses the legacy
@@ -19,6 +19,9 @@ pub struct Batch<'q> {
     from: Vec<sys::CUdeviceptr>,
     to: Vec<sys::CUdeviceptr>,
     sizes: Vec<usize>,
+    /// Whether the device can use any host address as it is. It is asked at the first need.
+    takes_host_addresses: Option<bool>,
+    pinned: PinnedRanges<'q>,
     borrows: PhantomData<&'q mut ()>,
 }
 
@@ -30,6 +33,8 @@ impl<'q> Queue<'q> {
             from: Vec::new(),
             to: Vec::new(),
             sizes: Vec::new(),
+            takes_host_addresses: None,
+            pinned: PinnedRanges::new(self.gpu),
             borrows: PhantomData,
         }
     }
@@ -43,7 +48,8 @@ impl<'q> Batch<'q> {
         to: impl Into<DeviceSlice<'q, T>>,
     ) -> Result<()> {
         let to = self.queue.own(to)?;
-        self.add::<T>((from.as_ptr() as u64, from.len()), (to.as_raw(), to.len()))
+        let start = self.address_of(from.as_ptr() as u64, size_of_val(from))?;
+        self.add::<T>((start, from.len()), (to.as_raw(), to.len()))
     }
 
     /// Adds a copy to pinned memory.
@@ -53,7 +59,8 @@ impl<'q> Batch<'q> {
         to: &'q mut PinnedSlice<T>,
     ) -> Result<()> {
         let from = self.queue.own(from)?;
-        self.add::<T>((from.as_raw(), from.len()), (to.as_mut_ptr() as u64, to.len()))
+        let start = self.address_of(to.as_mut_ptr() as u64, size_of_val(to))?;
+        self.add::<T>((from.as_raw(), from.len()), (start, to.len()))
     }
 
     /// Adds a copy within device memory.
@@ -65,6 +72,24 @@ impl<'q> Batch<'q> {
         let (from, to) = (self.queue.own(from)?, self.queue.own(to)?);
         from.check_apart(to)?;
         self.add::<T>((from.as_raw(), from.len()), (to.as_raw(), to.len()))
+    }
+
+    /// What to give the driver for host memory. The other copies translate the address of
+    /// registered memory. A batch does not, and faults where the device has another for it.
+    fn address_of(&mut self, start: u64, size: usize) -> Result<u64> {
+        let device = self.queue.gpu.device();
+        let ask = || device.has(Attribute::CAN_USE_HOST_POINTER_FOR_REGISTERED_MEM);
+        let as_it_is = self.takes_host_addresses.map_or_else(ask, Ok)?;
+        if *self.takes_host_addresses.insert(as_it_is) || size == 0 {
+            return Ok(start);
+        }
+        match self.pinned.find(start, size)? {
+            None => Ok(start),
+            Some(found) if found.whole => Ok(found.device_address),
+            Some(_) => Err(Error::Invalid(format!(
+                "the {size} bytes at {start:#x} are only partly pinned; copy them outside the batch"
+            ))),
+        }
     }
 
     fn add<T>(&mut self, (from, from_len): (u64, usize), (to, to_len): (u64, usize)) -> Result<()> {

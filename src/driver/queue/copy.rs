@@ -4,7 +4,7 @@ use bytemuck::Pod;
 
 use super::Queue;
 use crate::driver::memory::same_length;
-use crate::driver::{Attribute, DeviceSlice, Error, Location, PinnedSlice, Result};
+use crate::driver::{Attribute, Code, DeviceSlice, Error, Location, PinnedSlice, Result};
 
 impl<'q> Queue<'q> {
     /// `cuMemcpyHtoDAsync`: copies from pinned memory by DMA.
@@ -30,7 +30,8 @@ impl<'q> Queue<'q> {
     }
 
     /// `cuMemcpyHtoDAsync`: copies from ordinary memory. The driver stages it on the calling
-    /// thread, so this is slow and may block; see [`Copier`](crate::transfer::Copier).
+    /// thread, so this is slow and may block; see [`Copier`](crate::transfer::Copier). Any
+    /// part of it may be pinned.
     #[inline]
     pub fn upload_pageable<T: Pod>(
         self,
@@ -39,10 +40,11 @@ impl<'q> Queue<'q> {
     ) -> Result<()> {
         let to = self.own(to)?;
         let Some(bytes) = same_length::<T>(from.len(), to.len())? else { return Ok(()) };
-        // SAFETY: both have `bytes` bytes, and are borrowed for `'q`.
-        unsafe {
-            call!(self.gpu => cuMemcpyHtoDAsync_v2(to.as_raw(), from.as_ptr().cast(), bytes, self.raw))
-        }
+        let (from, to) = (from.as_ptr(), to.as_raw());
+        // SAFETY: the part is within both, which have `bytes` bytes and are borrowed for `'q`.
+        self.whole_or_in_parts(from.addr(), bytes, |at, size| unsafe {
+            call!(self.gpu => cuMemcpyHtoDAsync_v2(to + at as u64, from.byte_add(at).cast(), size, self.raw))
+        })
     }
 
     /// `cuMemcpyDtoHAsync`: copies to ordinary memory, as slowly, and may block.
@@ -54,10 +56,54 @@ impl<'q> Queue<'q> {
     ) -> Result<()> {
         let from = self.own(from)?;
         let Some(bytes) = same_length::<T>(from.len(), to.len())? else { return Ok(()) };
-        // SAFETY: both have `bytes` bytes and are borrowed for `'q`, and any bytes are a valid `T`.
-        unsafe {
-            call!(self.gpu => cuMemcpyDtoHAsync_v2(to.as_mut_ptr().cast(), from.as_raw(), bytes, self.raw))
+        let (from, to) = (from.as_raw(), to.as_mut_ptr());
+        // SAFETY: as for an upload, and any bytes are a valid `T`.
+        self.whole_or_in_parts(to.addr(), bytes, |at, size| unsafe {
+            call!(self.gpu => cuMemcpyDtoHAsync_v2(to.byte_add(at).cast(), from + at as u64, size, self.raw))
+        })
+    }
+
+    /// Calls `copy` with the offset and size of all the `bytes` at `host`. The driver refuses a
+    /// range that starts pinned and runs on past that allocation, so such a one goes in parts.
+    #[inline]
+    fn whole_or_in_parts(
+        self,
+        host: usize,
+        bytes: usize,
+        copy: impl Fn(usize, usize) -> Result<()>,
+    ) -> Result<()> {
+        match copy(0, bytes) {
+            Err(error) if error.code() == Some(Code::INVALID_VALUE) => {
+                self.in_parts(host, bytes, &copy, error)
+            }
+            done => done,
         }
+    }
+
+    #[cold]
+    fn in_parts(
+        self,
+        host: usize,
+        bytes: usize,
+        copy: &dyn Fn(usize, usize) -> Result<()>,
+        refusal: Error,
+    ) -> Result<()> {
+        let part_at = |at: usize| -> Result<usize> {
+            let start = (host + at) as u64;
+            let found = self.gpu.pointer_attributes(start)?.filter(|found| found.pinned);
+            let pinned = found.map(|found| (found.range.end - start) as usize);
+            Ok(pinned.filter(|size| (1..bytes - at).contains(size)).unwrap_or(bytes - at))
+        };
+        let mut at = 0;
+        while at < bytes {
+            let size = part_at(at)?;
+            if size == bytes {
+                return Err(refusal);
+            }
+            copy(at, size)?;
+            at += size;
+        }
+        Ok(())
     }
 
     /// `cuMemcpyDtoDAsync`: copies between two ranges of device memory that do not overlap.

@@ -26,13 +26,18 @@ pub struct Queue<'q> {
 }
 
 impl<'q> Queue<'q> {
-    /// Whoever calls this must see to it that the stream's work ends before `'q` does.
+    /// # Safety
+    /// Whatever work is queued through it must end before the memory, kernels and graphs that it
+    /// names are freed or touched. The borrows for `'q` see to that only if it ends within `'q`.
     #[inline]
-    pub(crate) fn new(stream: &'q Stream) -> Self {
+    pub(crate) unsafe fn new(stream: &'q Stream) -> Self {
         Self { gpu: stream.gpu(), raw: stream.as_raw(), capturing: false, borrows: PhantomData }
     }
 
-    pub(super) fn capturing(gpu: &'q Gpu, raw: sys::CUstream) -> Self {
+    /// # Safety
+    /// `raw` must be a stream of `gpu` that is capturing for all of `'q`, into a graph that keeps
+    /// what is borrowed for `'q`.
+    pub(super) unsafe fn capturing(gpu: &'q Gpu, raw: sys::CUstream) -> Self {
         Self { gpu, raw, capturing: true, borrows: PhantomData }
     }
 

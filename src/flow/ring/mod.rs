@@ -134,7 +134,8 @@ impl Ring {
             let [from, to] = [from, to].map(|offset| unsafe {
                 DeviceSlice::<u8>::borrow_raw(stream.gpu(), self.device_address(offset), size)
             });
-            Queue::new(stream).copy(from, to)
+            // SAFETY: the caller keeps the ring for as long as the copy needs it.
+            unsafe { Queue::new(stream) }.copy(from, to)
         })
     }
 }
@@ -181,6 +182,10 @@ impl Memory {
 
 /// Both halves of a host ring, pinned as one range so that a copy may cross the seam.
 fn registered(gpu: &Gpu, size: usize) -> Result<Pinned<u8>> {
+    // CPU blocks may hand their windows to other libraries.
+    if !gpu.device().registers_like_it_allocates()? {
+        return Err(Error::NotOnDevice("registering memory at its host address"));
+    }
     let pages = twice::OnHost::new(size)?;
     let (start, len) = (pages.start(), 2 * pages.size);
     // SAFETY: the registration takes the pages over, and the result takes over both.

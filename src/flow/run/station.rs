@@ -79,9 +79,9 @@ impl Station {
     pub fn hold(&self, waiter: &Stream, steps: u64) -> driver::Result<()> {
         let needed = self.in_flight.iter().rev().filter(|turn| turn.steps.start < steps);
         // A stream runs in order, so the latest turn in each stands for those before it.
-        needed
-            .take(self.lanes.len())
-            .try_for_each(|turn| Queue::new(waiter).wait_for(&turn.finished))
+        // SAFETY: a wait names no memory.
+        let queue = unsafe { Queue::new(waiter) };
+        needed.take(self.lanes.len()).try_for_each(|turn| queue.wait_for(&turn.finished))
     }
 
     /// Queues a turn. The board must have allowed the steps, and the waits must be in the lane.
@@ -90,7 +90,9 @@ impl Station {
         let (number, lane) = (self.turns, self.turns as usize % self.lanes.len());
         let (stream, launcher) = (&self.lanes[lane], &mut self.launchers[lane]);
         let (first, start) = (progress.steps.load(SeqCst), Instant::now());
-        self.stopwatch.before(number, Queue::new(stream))?;
+        // SAFETY: it is used only to record events, which name no memory.
+        let queue = unsafe { Queue::new(stream) };
+        self.stopwatch.before(number, queue)?;
         for done in (0..steps).step_by(node.call_steps) {
             let (steps, position) = (node.call_steps.min(steps - done), first + done as u64);
             let (inputs, outputs) = board.windows(self.node, steps);
@@ -113,9 +115,9 @@ impl Station {
             board.advance(self.node, steps, &inputs, &outputs);
         }
         guard(&node.name, || Ok(launcher.flush(stream)?))?;
-        self.stopwatch.after(number, Queue::new(stream))?;
+        self.stopwatch.after(number, queue)?;
         let finished = self.spare_events.pop().expect("a full station takes no turn");
-        Queue::new(stream).record(&finished)?;
+        queue.record(&finished)?;
         self.in_flight.push_back(Turn {
             number,
             steps: first..first + steps as u64,

@@ -7,6 +7,7 @@ import numpy as np
 
 from . import _frameworks, _native
 from ._layout import Layout, dtype_name
+from ._writing import may_be_written
 
 # DLPack's device types and type codes.
 _CPU, _CUDA, _CUDA_HOST, _CUDA_MANAGED = 1, 2, 3, 13
@@ -113,8 +114,7 @@ def _from_dlpack(array: Any, stream: int | None) -> Layout:
     if found.lanes != 1:
         name += f"x{found.lanes}"
     strides = None if found.strides is None else [step * itemsize for step in found.strides]
-    # JAX's arrays are immutable, and do not say so here.
-    writable = found.writable and not type(array).__module__.startswith("jax")
+    writable = may_be_written(array, found, on_gpu=stream is not None)
     return Layout(found.address, tuple(found.shape), strides, name, itemsize, writable, capsule)
 
 

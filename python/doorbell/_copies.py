@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from . import _native
 from ._arrays import on_gpu, on_host
 from ._layout import Layout, check_alike, check_writable
+from ._writing import announce_write
 
 Target = TypeVar("Target")
 
@@ -22,6 +23,7 @@ def upload(source: object, target: Target) -> Target:
     _native.check_process()
     host, device = on_host(source, "source"), on_gpu(target, "target")
     check_alike(host, device)
+    announce_write(target)
     _native.upload(host.address, device)
     return target
 
@@ -41,6 +43,7 @@ def download(source: object, target: object = None) -> object:
         target = _empty_like(device)
     host = on_host(target, "target")
     check_alike(device, host)
+    announce_write(target)
     _native.download(device, host.address)
     return target
 
@@ -62,6 +65,7 @@ def load(file: str | os.PathLike[str] | int, target: Target, offset: int = 0) ->
     flags = os.O_RDONLY | os.O_NONBLOCK
     descriptor = os.dup(file) if isinstance(file, int) else os.open(file, flags)
     try:
+        announce_write(target)
         _native.load(descriptor, operator.index(offset), device)
     finally:
         os.close(descriptor)

@@ -46,7 +46,7 @@ class Layout:
 
 def check_writable(target: Layout) -> None:
     if not target.writable:
-        raise ValueError("the target is read-only")
+        raise ValueError("the target is read-only, or its library does not say that it is not")
 
 
 def check_alike(source: Layout, target: Layout) -> None:

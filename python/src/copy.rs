@@ -5,8 +5,8 @@ use std::mem::ManuallyDrop;
 use std::os::fd::{FromRawFd, RawFd};
 use std::{ptr, slice};
 
-use doorbell::driver::{self, Code, DeviceSlice};
-use doorbell::{Copier, Result, sys};
+use doorbell::driver::{self, DeviceSlice};
+use doorbell::{Copier, Result};
 use pyo3::prelude::*;
 
 use crate::process::{DroppedWithoutGil, copier, gpu, without_gil};
@@ -95,17 +95,5 @@ pub fn load(py: Python<'_>, descriptor: RawFd, offset: u64, target: OnGpu) -> Py
 /// The device that an address is on, if the driver knows it. `asking` lends its context.
 #[pyfunction]
 pub fn device_of(py: Python<'_>, address: u64, asking: usize) -> PyResult<Option<usize>> {
-    without_gil(py, || {
-        let gpu = gpu(asking)?;
-        let _current = gpu.make_current()?;
-        let ask = gpu.driver().api().cuPointerGetAttributes.get()?;
-        let mut asked =
-            [sys::CU_POINTER_ATTRIBUTE_MEMORY_TYPE, sys::CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL];
-        let (mut kind, mut ordinal) = (0u32, -1i32);
-        let mut answers = [(&raw mut kind).cast(), (&raw mut ordinal).cast()];
-        // SAFETY: each answer has its attribute's type. An unknown address is no error.
-        let result = unsafe { ask(2, asked.as_mut_ptr(), answers.as_mut_ptr(), address) };
-        Code::from_raw(result).check("cuPointerGetAttributes")?;
-        Ok(usize::try_from(ordinal).ok().filter(|_| kind != 0))
-    })
+    without_gil(py, || Ok(gpu(asking)?.pointer_attributes(address)?.and_then(|found| found.device)))
 }

@@ -20,7 +20,7 @@ impl Pinned {
             let gpu = gpu(device)?;
             let memory = doorbell::transfer::pin::<u8>(gpu, size)?;
             let address = memory.as_raw().expose_provenance();
-            Ok(Self { address, _memory: DroppedWithoutGil::new(Shown::new(Some(gpu), memory)) })
+            Ok(Self { address, _memory: DroppedWithoutGil::new(Shown::new(memory)) })
         })
     }
 }

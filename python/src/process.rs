@@ -6,9 +6,9 @@
 use std::collections::BTreeMap;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, OnceLock, PoisonError};
 
-use doorbell::driver::Code;
+use doorbell::driver::{Code, Driver};
 use doorbell::{Copier, Gpu};
 use pyo3::prelude::*;
 
@@ -78,25 +78,33 @@ impl<T: Send> Drop for DroppedWithoutGil<T> {
     }
 }
 
-/// Memory that Python has been shown, which a framework's queued work may still use after the last
-/// array over it has gone. Dropping it waits for the GPU, and leaks it if that proves nothing.
-pub struct Shown<T> {
-    /// `None` for memory that no GPU reaches.
-    gpu: Option<Gpu>,
-    memory: Option<T>,
-}
+/// Memory that Python has been shown, which a framework's queued work on any GPU may still use
+/// after the last array over it has gone. Dropping it waits for them all, and leaks it if that
+/// proves nothing.
+pub struct Shown<T>(Option<T>);
 
 impl<T> Shown<T> {
-    pub fn new(gpu: Option<&Gpu>, memory: T) -> Self {
-        Self { gpu: gpu.cloned(), memory: Some(memory) }
+    pub fn new(memory: T) -> Self {
+        Self(Some(memory))
+    }
+
+    /// A device that no library has opened has no work, and is left closed.
+    fn wait_for_every_gpu() -> doorbell::Result<()> {
+        let Some(driver) = DRIVER.get() else { return Ok(()) };
+        (0..driver.device_count()?).try_for_each(|ordinal| {
+            let device = driver.device(ordinal)?;
+            match device.is_open()?.then(|| device.open()?.wait()) {
+                Some(Err(error)) if !error.code().is_some_and(Code::is_sticky) => Err(error),
+                _ => Ok(()),
+            }
+        })
     }
 }
 
 impl<T> Drop for Shown<T> {
     fn drop(&mut self) {
-        let failure = self.gpu.as_ref().and_then(|gpu| gpu.wait().err());
-        if failure.is_some_and(|error| !error.code().is_some_and(Code::is_sticky)) {
-            std::mem::forget(self.memory.take());
+        if Self::wait_for_every_gpu().is_err() {
+            std::mem::forget(self.0.take());
         }
     }
 }
@@ -123,9 +131,11 @@ impl<T> PerDevice<T> {
     }
 }
 
+static DRIVER: OnceLock<Driver> = OnceLock::new();
+
 pub fn gpu(device: usize) -> doorbell::Result<&'static Gpu> {
     static GPUS: PerDevice<Gpu> = PerDevice::new();
-    GPUS.get(device, || Gpu::open(device))
+    GPUS.get(device, || Gpu::open(device).inspect(|gpu| _ = DRIVER.set(gpu.driver().clone())))
 }
 
 pub fn copier(device: usize) -> doorbell::Result<&'static Copier> {

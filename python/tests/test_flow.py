@@ -246,3 +246,15 @@ def test_ctrl_c_ends_a_run_and_exit_ends_a_flow_that_was_left(program):
         with pytest.raises(KeyboardInterrupt):
             graph.run()
     """)
+
+
+def test_a_cpu_blocks_view_of_a_pinned_ring_outlives_a_copy_queued_from_it():
+    kept, array = [], Interface(4)
+    source = flow.array_source(np.full(1000, 2, F32))
+    chain(source, flow.multiply_by(F32, 3), flow.sink(kept.append, F32)).run()
+    assert memory_type(kept[0].ctypes.data) == 1
+    with current(0):
+        call("cuMemcpyHtoDAsync_v2", array.address, kept[0].ctypes.data, 4, array.stream)
+    kept.clear()
+    gc.collect()
+    assert array.get().view(F32) == 6

@@ -76,3 +76,37 @@ def test_memory_that_the_gpu_may_still_be_using_is_not_freed(program):
 def test_bad_arguments_raise(arguments, error):
     with pytest.raises(error):
         doorbell.pinned_empty(**arguments)
+
+
+@pytest.mark.fake
+@pytest.mark.parametrize("size", [100, 4 << 20])
+def test_it_outlives_a_copy_that_is_queued_on_another_gpu(program, size):
+    code = f"""
+        pinned, array = doorbell.pinned_empty({size}, "u1", device=0), Interface({size}, device=1)
+        pinned[:] = 3
+        with current(1):
+            call("cuMemcpyHtoDAsync_v2", array.address, pinned.ctypes.data, {size}, array.stream)
+        del pinned
+        assert (array.get() == 3).all()
+    """
+    program(code, "two-gpus")
+
+
+@pytest.mark.fake
+def test_freeing_it_opens_no_other_gpu(program):
+    code = """
+        fake("log")
+        doorbell.pinned_empty(100, "u1")
+        print(fake("log").split().count("cuCtxSynchronize"))
+    """
+    assert program(code, "two-gpus") == "1\n"
+
+
+@pytest.mark.fake
+def test_on_wsl2_the_device_sees_it_at_its_host_address(program):
+    code = """
+        pinned = doorbell.pinned_empty(4 << 20, "u1")
+        with current(0):
+            assert make("cuMemHostGetDevicePointer_v2", pinned.ctypes.data, 0) == pinned.ctypes.data
+    """
+    program(code, "wsl2")

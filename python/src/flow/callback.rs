@@ -3,7 +3,6 @@
 use std::fmt;
 use std::thread::{self, ThreadId};
 
-use doorbell::Gpu;
 use doorbell::flow::{BlockResult, CpuBlock, CpuWork, GpuBlock, GpuWork, RingHandle, Window};
 use pyo3::ffi;
 use pyo3::prelude::*;
@@ -95,7 +94,6 @@ impl Callback {
     fn call<T>(
         &mut self,
         rings: impl Iterator<Item = RingHandle>,
-        gpu: Option<&Gpu>,
         call: impl FnOnce(&Bound<'_, PyAny>) -> PyResult<T>,
     ) -> BlockResult<T> {
         let result = Python::try_attach(|py| {
@@ -103,7 +101,7 @@ impl Callback {
             let adapter = self.adapter.0.as_ref().expect("only `drop` takes it").bind(py);
             if !std::mem::replace(&mut self.has_rings, true) {
                 let rings =
-                    rings.map(|ring| Ring { _held: DroppedWithoutGil::new(Shown::new(gpu, ring)) });
+                    rings.map(|ring| Ring { _held: DroppedWithoutGil::new(Shown::new(ring)) });
                 adapter.setattr("rings", Vec::from_iter(rings))?;
             }
             call(adapter)
@@ -122,17 +120,13 @@ impl GpuBlock for Callback {
         let stream = work.stream().as_raw().addr();
         let is_new = !self.streams.contains(&stream);
         self.streams.extend(is_new.then_some(stream));
-        self.call(
-            windows.iter().map(|window| window.ring()),
-            Some(work.stream().gpu()),
-            |adapter| {
-                if is_new {
-                    let new = Stream(DroppedWithoutGil::new(work.stream().clone()));
-                    adapter.call_method1("add_stream", (new,))?;
-                }
-                adapter.call_method1("work", (places, stream)).map(drop)
-            },
-        )
+        self.call(windows.iter().map(|window| window.ring()), |adapter| {
+            if is_new {
+                let new = Stream(DroppedWithoutGil::new(work.stream().clone()));
+                adapter.call_method1("add_stream", (new,))?;
+            }
+            adapter.call_method1("work", (places, stream)).map(drop)
+        })
     }
 }
 
@@ -147,9 +141,8 @@ impl CpuBlock for Callback {
             let window = work.output::<u8>(port)?;
             places.push((window.as_mut_ptr().expose_provenance(), window.len()));
         }
-        let given: Option<usize> = self.call(work.rings(), None, |adapter| {
-            adapter.call_method1("work", (places,))?.extract()
-        })?;
+        let given: Option<usize> =
+            self.call(work.rings(), |adapter| adapter.call_method1("work", (places,))?.extract())?;
         if given == Some(0) && self.inputs == 0 {
             work.end();
         }

@@ -15,7 +15,8 @@ _IMMUTABLE = ("jax", "jaxlib", "tensorflow")
 
 def may_be_written(array: Any, exported: _native.Exported, on_gpu: bool) -> bool:
     """An unversioned DLPack capsule cannot say, so its array is read-only unless it is known."""
-    libraries = _libraries_of(type(array))
+    kind: type = type(array)
+    libraries = _libraries_of(kind)
     if not libraries.isdisjoint(_IMMUTABLE):
         return False
     if exported.writable is not None:

@@ -28,6 +28,8 @@ pub mod kernels;
 #[doc(hidden)]
 pub mod lab;
 #[doc(hidden)]
+pub mod output;
+#[doc(hidden)]
 pub mod platform;
 #[cfg(feature = "cli")]
 #[doc(hidden)]

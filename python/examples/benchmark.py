@@ -124,12 +124,12 @@ def main() -> None:
     # PyTorch counts the machine's CPUs, of which a container may have only a few.
     torch.set_num_threads(min(torch.get_num_threads(), len(os.sched_getaffinity(0))))
     versions = {module.__name__: module.__version__ for module in (doorbell, torch, cupy)}
-    run = Run(args, torch.cuda.get_device_name(), **versions)
-    buffers = Buffers(args.mib * MIB)
-    uploads(run, buffers)
-    downloads(run, buffers)
-    pinning(run, buffers)
-    benchmark_flow.compare(run)
+    with Run(args, torch.cuda.get_device_name(), **versions) as run:
+        buffers = Buffers(args.mib * MIB)
+        uploads(run, buffers)
+        downloads(run, buffers)
+        pinning(run, buffers)
+        benchmark_flow.compare(run)
 
 
 if __name__ == "__main__":

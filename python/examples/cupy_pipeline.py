@@ -232,8 +232,8 @@ def main() -> None:
     if args.chunks > 4096:
         parser.error("--chunks can be 4096 at most")
     gpu = cupy.cuda.runtime.getDeviceProperties(cupy.cuda.Device().id)["name"].decode()
-    run = Run(args, f"{gpu}, from CuPy", cupy=cupy.__version__)
-    compare(run, Pipeline(args.mib * MIB, args.chunks, args.work))
+    with Run(args, f"{gpu}, from CuPy", cupy=cupy.__version__) as run:
+        compare(run, Pipeline(args.mib * MIB, args.chunks, args.work))
 
 
 if __name__ == "__main__":

@@ -111,8 +111,9 @@ def main() -> None:
     parser.add_argument("--model", type=Path, help="a file to load, in place of a random one")
     args = parser.parse_args()
     versions = {module.__name__: module.__version__ for module in (doorbell, torch, safetensors)}
-    run = Run(args, torch.cuda.get_device_name(), **versions)
-    with tempfile.TemporaryDirectory() as folder:
+    inputs = [args.model] if args.model else []
+    run = Run(args, torch.cuda.get_device_name(), *inputs, **versions)
+    with run, tempfile.TemporaryDirectory() as folder:
         path = args.model or Path(folder, "model.safetensors")
         if not args.model:
             write_model(path, args.mib * MIB)

@@ -1,15 +1,17 @@
 """Taking samples in turns, and writing them as a run file for `doorbell report`."""
 
 import argparse
-import json
 import os
 import random
+import sys
 import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+
+from run_file import RunFile
 
 MIB = 1 << 20
 FEWEST_SAMPLES = 3
@@ -19,7 +21,7 @@ Trial = Callable[[], float]
 
 def arguments(description: str | None, mib: int, samples: int) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("run_file", type=Path, help="the JSON file to write")
+    parser.add_argument("run_file", type=Path, help="the JSON file to write, or - for stdout")
     parser.add_argument("--mib", type=positive, default=mib, help=f"the size (default {mib})")
     parser.add_argument("--samples", type=positive, default=samples, help=f"default {samples}")
     parser.add_argument(
@@ -54,7 +56,9 @@ def timed(action: Callable[[], Any], wait: Callable[[], object]) -> tuple[float,
 
 
 class Run:
-    def __init__(self, args: argparse.Namespace, gpu: str, **versions: str) -> None:
+    """Saved after each figure. An earlier run is replaced when a `with` on this one ends well."""
+
+    def __init__(self, args: argparse.Namespace, gpu: str, *inputs: Path, **versions: str) -> None:
         self.path: Path = args.run_file
         self.samples, self.allowance = args.samples, args.seconds
         machine = {"gpu": gpu, "cpus": len(os.sched_getaffinity(0)), "python": versions}
@@ -64,8 +68,18 @@ class Run:
             "measurements": [],
             "skipped": [],
         }
-        # A path that cannot be written fails now, before anything is measured.
-        self.path.touch()
+        self.file = RunFile(self.path, inputs)
+        self.progress = sys.stderr if self.file.takes_standard_output() else sys.stdout
+
+    def __enter__(self) -> "Run":
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if error is not None:
+            self.data["incomplete"] = str(error) or type(error).__name__
+        self.file.finish(self.data, whole=error is None)
+        if error is None and not self.data["measurements"]:
+            raise SystemExit("nothing could be measured")
 
     def compare(self, trials: Mapping[str, Trial], size: int, unit: str) -> None:
         for name, seconds in self.in_turns(trials).items():
@@ -93,13 +107,13 @@ class Run:
         row = {"id": name, "size": size, "counts": counts, "unit": unit}
         row |= {"median": median, "low": low, "high": high, "samples": len(values)}
         self.data["measurements"].append(row)
-        print(f"{name:40} {median:9.2f} {unit:4}  ({low:.2f} to {high:.2f})", flush=True)
-        self.save()
+        self.report(f"{name:40} {median:9.2f} {unit:4}  ({low:.2f} to {high:.2f})")
 
     def skip(self, name: str, reason: str) -> None:
         self.data["skipped"].append({"id": name, "reason": reason})
-        print(f"{name:40} skipped: {reason}", flush=True)
-        self.save()
+        self.report(f"{name:40} skipped: {reason}")
 
-    def save(self) -> None:
-        self.path.write_text(json.dumps(self.data, indent=1) + "\n")
+    def report(self, line: str) -> None:
+        print(line, file=self.progress, flush=True)
+        if self.data["measurements"]:
+            self.file.save(self.data)

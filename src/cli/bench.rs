@@ -51,7 +51,7 @@ pub fn run(args: &Args, common: &Common) -> Outcome {
         }
         return Ok(ExitCode::SUCCESS);
     }
-    args.views.check(&[])?;
+    args.views.check(Vec::new(), common)?;
     let steps = steps(&settings);
     measure(&open_gpu(common)?, settings, args.limits.sampler(InTurns::FULL), steps)?
         .finish(&args.views, common)

@@ -183,7 +183,7 @@ fn show(args: &Args, common: &Common, runs: &[Run], recorded: bool) -> Outcome {
     }
     let failed =
         |(_, result): &Run| matches!(result, Err(SceneError::Failed(_) | SceneError::NoGpu(_)));
-    Ok(ExitCode::from(u8::from(runs.iter().any(failed))))
+    Ok(ExitCode::from(u8::from(runs.iter().any(failed) || captures().next().is_none())))
 }
 
 fn failure(error: &SceneError) -> Failure {

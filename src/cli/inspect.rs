@@ -6,6 +6,7 @@ use std::process::ExitCode;
 
 use super::Common;
 use super::failure::{Failure, Outcome, notice, print, print_json};
+use super::outputs;
 use crate::platform::machine::Machine;
 use crate::platform::tree::Tree;
 use crate::report::files;
@@ -32,6 +33,16 @@ struct Output {
 
 pub fn run(args: &Args, common: &Common) -> Outcome {
     let save = args.save.as_deref();
+    if save.is_some_and(|folder| folder.as_os_str() == "-") {
+        return Err(Failure::input(
+            "--save writes a folder, and - is standard output. Name a folder",
+        ));
+    }
+    outputs::check(
+        args.from.as_deref().map(outputs::input).into_iter().collect(),
+        &[],
+        common.json,
+    )?;
     let machine = match args.from.as_deref() {
         None => read_tree(&Tree::live(), save)?,
         Some(path) if path.as_os_str() != "-" && path.is_dir() => {

@@ -10,9 +10,10 @@ use nix::time::ClockId;
 
 use super::Common;
 use super::failure::{Failure, Outcome, notice};
+use super::outputs::Extent;
 use super::views::Views;
 use crate::driver::{Error, Gpu};
-use crate::lab::{self, InTurns, Lab, Settings};
+use crate::lab::{self, InTurns, Lab, Results, Settings};
 use crate::report::Run;
 
 /// The shell's status for a command that Ctrl-C ended.
@@ -97,14 +98,30 @@ pub fn measure(
 impl Measured {
     /// Shows and saves the run, finished or not, and gives the command's status.
     pub fn finish(self, views: &Views, common: &Common) -> Outcome {
-        let shown = views.show(&[("this run".into(), self.run)], common);
+        let Results { measurements, derived, pipeline, .. } = &self.run.results;
+        let is_empty = measurements.is_empty()
+            && derived.is_empty()
+            && pipeline.frames.is_empty()
+            && pipeline.timelines.is_empty();
+        let extent = match self.stopped {
+            _ if is_empty => Extent::Nothing,
+            Some(_) => Extent::Part,
+            None => Extent::Whole,
+        };
+        let shown = views.show_as(&[("this run".into(), self.run)], extent, common);
         match self.stopped {
+            None if is_empty => shown.and(Err(Failure::check(
+                "nothing could be measured. The run gives the reason for each id that was skipped",
+            ))),
             None => shown.map(|()| ExitCode::SUCCESS),
             Some(lab::Failure::Interrupted) => {
                 notice("Interrupted. What was finished has been kept.");
                 shown.map(|()| INTERRUPTED.into())
             }
-            Some(failure) => Err(Failure::check(failure)),
+            Some(failure) => {
+                shown.err().map(Failure::report);
+                Err(Failure::check(failure))
+            }
         }
     }
 }

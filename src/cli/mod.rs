@@ -6,6 +6,7 @@ mod failure;
 mod flow;
 mod inspect;
 mod measure;
+mod outputs;
 mod overview;
 mod pipeline;
 mod report;

@@ -15,6 +15,8 @@ use crate::report::hardware::{Cuda, Observed, diagnose, diagnosis_text};
 use crate::trace::explanation::count_scenes;
 use crate::trace::scenes::Scene;
 
+const DEFAULT_PAGE: &str = "doorbell-report.html";
+
 #[derive(clap::Args, Default, PartialEq)]
 pub struct Args {
     /// Run every sweep of `doorbell bench`, which takes minutes
@@ -27,18 +29,18 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, common: &Common) -> Outcome {
-    args.views.check(&[])?;
-    let mut views = args.views.clone();
-    views.html.get_or_insert("doorbell-report.html".into());
+    args.views.check(Vec::new(), common)?;
     let gpu = match Gpu::open(common.device) {
         Ok(gpu) => gpu,
         Err(error) if common.json || matches!(error, Error::NoSuchDevice { count: 1.., .. }) => {
             return Err(cannot_open(error));
         }
-        Err(error) => return show_recording(&error, &views, common),
+        Err(error) => return show_recording(&error, &args.views, common),
     };
+    let mut views = args.views.clone();
+    views.html.get_or_insert(DEFAULT_PAGE.into());
     views.save.get_or_insert("doorbell-run.json".into());
-    views.check(&[])?;
+    views.check(Vec::new(), common)?;
 
     let settings =
         Settings { prefixes: Vec::new(), brief: !args.full, max_size: args.limits.max_size };
@@ -98,9 +100,23 @@ fn show_recording(error: &Error, views: &Views, common: &Common) -> Outcome {
     if !diagnosis.findings.is_empty() {
         notice(diagnosis_text(&diagnosis));
     }
+    let mut views = Views { stand_in: true, ..views.clone() };
+    views.check(Vec::new(), common)?;
+    // Nobody asked for the default page, so the recording is shown even if that cannot be written.
+    let with_page =
+        Views { html: views.html.clone().or(Some(DEFAULT_PAGE.into())), ..views.clone() };
+    let has_page = with_page.check(Vec::new(), common).is_ok();
+    if has_page {
+        views = with_page;
+    }
     let recording = super::report::bundled()?;
     let source = recording.1.machine.gpu.clone();
     views.show(&[recording], common)?;
+    if !has_page {
+        notice(format_args!(
+            "Left {DEFAULT_PAGE} alone. `--html FILE` writes the recording's page."
+        ));
+    }
     notice(format_args!("\nThat was a recording of an {source}, and not this machine. {why}"));
     Ok(ExitCode::SUCCESS)
 }

@@ -7,12 +7,13 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::Common;
-use super::failure::{Failure, Outcome, notice};
+use super::failure::{Failure, Outcome};
 use super::measure::{Measured, Step, measure, open_gpu, parse_size};
-use super::views::{Views, cannot_write};
+use super::outputs::input;
+use super::views::Views;
 use crate::lab::pipeline::{self, Mode, Options, WORD, check_memory, transpose};
 use crate::lab::{self, InTurns, Settings};
-use crate::report::{self, Run, files};
+use crate::report::Run;
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum Workload {
@@ -93,7 +94,7 @@ impl ArrayArgs {
 
 impl Args {
     /// Fails on whatever can be known to be wrong with no GPU.
-    fn check(&self) -> Result<(), Failure> {
+    fn check(&self, common: &Common) -> Result<(), Failure> {
         if self.workload == Workload::Transpose && self.array != ArrayArgs::default() {
             return Err(Failure::input(
                 "--workload transpose takes --side and --samples, and none of the array's options",
@@ -103,25 +104,16 @@ impl Args {
             return Err(Failure::input("--side goes with --workload transpose"));
         }
         self.array.options().check().map_err(Failure::input)?;
-        let ArrayArgs { kernel, chrome, .. } = &self.array;
-        Views { save: chrome.clone(), ..Views::default() }.check(kernel.as_slice())?;
-        self.views.check(&[kernel.as_slice(), chrome.as_slice()].concat())
+        self.views().check(self.array.kernel.as_deref().map(input).into_iter().collect(), common)
     }
 
-    fn finish(&self, measured: Measured, common: &Common) -> Outcome {
-        let traced = self.array.chrome.as_ref().map_or(Ok(()), |path| {
-            let trace = report::pipeline::chrome(&measured.run);
-            files::write(path, trace.as_bytes()).map_err(|why| cannot_write(path, why))?;
-            notice(format_args!("Wrote {}", path.display()));
-            Ok(())
-        });
-        let status = measured.finish(&self.views, common)?;
-        traced.map(|()| status)
+    fn views(&self) -> Views {
+        Views { timeline: self.array.chrome.clone(), ..self.views.clone() }
     }
 }
 
 pub fn run(args: &Args, common: &Common) -> Outcome {
-    args.check()?;
+    args.check(common)?;
     let source = args.array.kernel.as_deref().map(user_kernel::Source::read).transpose()?;
     let gpu = open_gpu(common)?;
     let mut options = args.array.options();
@@ -138,7 +130,7 @@ pub fn run(args: &Args, common: &Common) -> Outcome {
 
     let sampler = args.samples.map_or(InTurns::FULL, |samples| InTurns::exactly(samples as usize));
     let empty = Run::on(&gpu).map_err(Failure::no_gpu)?;
-    let finish = |measured| args.finish(measured, common);
+    let finish = |measured: Measured| measured.finish(&args.views(), common);
     let measured = watchdog::guard(empty, &finish, |finished| {
         let step: Step<'_> = Box::new(|lab| match args.workload {
             Workload::Array => pipeline::run(lab, &options, finished),

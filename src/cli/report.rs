@@ -5,6 +5,7 @@ use std::process::ExitCode;
 
 use super::Common;
 use super::failure::{Failure, Outcome};
+use super::outputs::input;
 use super::views::Views;
 use crate::report::Run;
 
@@ -25,7 +26,7 @@ pub fn bundled() -> Result<(String, Run), Failure> {
 }
 
 pub fn run(args: &Args, common: &Common) -> Outcome {
-    args.views.check(&args.runs)?;
+    args.views.check(args.runs.iter().map(|path| input(path)).collect(), common)?;
     let read =
         |path: &PathBuf| Ok((path.display().to_string(), Run::read(path).map_err(Failure::input)?));
     let runs = args

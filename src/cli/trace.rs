@@ -1,15 +1,15 @@
 //! `doorbell trace`.
 
 use std::ffi::OsString;
-use std::fs::File;
-use std::io;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 
 use super::Common;
 use super::explain::Reading;
 use super::failure::{Failure, Outcome, notice, print};
-use crate::report::{driver_split, files};
+use super::outputs::{self, cannot_write, output};
+use crate::output::{Draft, Output};
+use crate::report::driver_split;
 use crate::trace::follow::chrome::Timeline;
 use crate::trace::follow::summary::{Summariser, Summary};
 use crate::trace::follow::{Tracer, end_like};
@@ -31,12 +31,10 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, common: &Common) -> Outcome {
-    for path in args.chrome.iter().chain(&args.output) {
-        files::check_writable(path).map_err(|error| cannot_write(path, error))?;
-    }
-    if args.chrome.is_some() && args.chrome == args.output {
-        return Err(Failure::input("--chrome and --output name the same file"));
-    }
+    let chrome = args.chrome.as_deref().map(|path| output(path, outputs::TIMELINE));
+    let file = args.output.as_deref().map(|path| output(path, outputs::TRACE_REPORT));
+    let all = Vec::from_iter(chrome.iter().chain(&file).cloned());
+    outputs::check_around(&args.command, &all, common.json && file.is_none())?;
     let program = &args.command[0];
     let mut command = Command::new(program);
     command.args(&args.command[1..]);
@@ -45,8 +43,7 @@ pub fn run(args: &Args, common: &Common) -> Outcome {
         .spawn(command)
         .map_err(|error| Failure::input(format_args!("cannot run {program:?}: {error}")))?;
 
-    // Only now, so that a mistyped command does not empty the last run's timeline.
-    let mut timeline = args.chrome.as_ref().map(|path| File::create(path).map(Timeline::new));
+    let mut timeline = chrome.as_ref().map(|chrome| chrome.open().map(Timeline::new));
     let mut summariser = Summariser::new(traced.start, args.reading.assume_branch);
     let status = traced.follow(|record| {
         let seen = summariser.add(record);
@@ -55,9 +52,14 @@ pub fn run(args: &Args, common: &Common) -> Outcome {
     let status =
         status.map_err(|error| Failure::check(format_args!("lost the program: {error}")))?;
 
-    let reported = report(&summariser.finish(shim::now()), args, common);
-    let charted = timeline.zip(args.chrome.as_ref()).map_or(Ok(()), |(timeline, path)| {
-        timeline.and_then(Timeline::finish).map_err(|error| cannot_write(path, error))
+    let summary = summariser.finish(shim::now());
+    // A program that fails before it reaches the GPU, as on a mistyped script, replaces nothing.
+    let is_empty = summary.kinds.is_empty() && !status.success();
+    let reported = report(&summary, file.as_ref(), is_empty, args, common);
+    let charted = timeline.zip(chrome).map_or(Ok(()), |(timeline, chrome)| {
+        let finish = |draft: Draft| if is_empty { Ok(()) } else { draft.finish() };
+        let written = timeline.and_then(Timeline::finish).and_then(finish);
+        written.map_err(|error| cannot_write(&chrome, error))
     });
     let failures = [reported, charted].into_iter().filter_map(Result::err);
     let ours: Vec<_> = failures.map(Failure::report).collect();
@@ -68,23 +70,27 @@ pub fn run(args: &Args, common: &Common) -> Outcome {
     }
 }
 
-fn report(summary: &Summary, args: &Args, common: &Common) -> Result<(), Failure> {
+fn report(
+    summary: &Summary,
+    file: Option<&Output>,
+    is_empty: bool,
+    args: &Args,
+    common: &Common,
+) -> Result<(), Failure> {
     let text = match common.json {
         true => serde_json::to_string_pretty(summary).map_err(Failure::check)? + "\n",
         false => driver_split::summary(summary, args.reading.detail()),
     };
-    match &args.output {
-        Some(path) => {
-            files::write(path, text.as_bytes()).map_err(|error| cannot_write(path, error))
+    match file {
+        Some(file) if is_empty && file.would_replace() => {
+            notice(format_args!("\n{text}Left {} as it was.", file.name()));
+            Ok(())
         }
+        Some(file) => file.write(text.as_bytes()).map_err(|error| cannot_write(file, error)),
         None if common.json => print(&text),
         None => {
             notice(format_args!("\n{text}"));
             Ok(())
         }
     }
-}
-
-fn cannot_write(path: &Path, error: io::Error) -> Failure {
-    Failure::input(format_args!("cannot write {}: {error}", path.display()))
 }

@@ -1,10 +1,12 @@
 //! Showing runs, and writing them to the files that were asked for.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use super::Common;
 use super::failure::{Failure, notice, print};
-use crate::report::{Run, csv, files, html, text};
+use super::outputs::{self, Extent, cannot_write, output, recorded};
+use crate::output::{Input, Output};
+use crate::report::{Run, csv, html, pipeline, text};
 
 #[derive(clap::Args, Clone, Default, PartialEq)]
 pub struct Views {
@@ -17,33 +19,55 @@ pub struct Views {
     /// Write the run file, which `doorbell report` reads
     #[arg(long, value_name = "FILE")]
     pub save: Option<PathBuf>,
-}
-
-pub fn cannot_write(path: &Path, why: impl std::fmt::Display) -> Failure {
-    Failure::input(format_args!("cannot write {}: {why}", path.display()))
+    /// The recording stands in for a missing GPU, and may replace only itself.
+    #[arg(skip)]
+    pub stand_in: bool,
+    /// `pipeline`'s timeline, whose flag is that command's own.
+    #[arg(skip)]
+    pub timeline: Option<PathBuf>,
 }
 
 impl Views {
-    /// Fails before any work is done if a file cannot be written, or would replace one of `inputs`
-    /// or another view.
-    pub fn check(&self, inputs: &[PathBuf]) -> Result<(), Failure> {
-        let resolve =
-            |path: &PathBuf| path.canonicalize().or_else(|_| std::path::absolute(path)).ok();
-        let mut taken: Vec<_> = inputs.iter().filter_map(resolve).collect();
-        for path in [&self.csv, &self.html, &self.save].into_iter().flatten() {
-            files::check_writable(path).map_err(|error| cannot_write(path, error))?;
-            match resolve(path) {
-                Some(path) if taken.contains(&path) => {
-                    return Err(cannot_write(&path, "this command already reads or writes it"));
-                }
-                path => taken.extend(path),
-            }
-        }
-        Ok(())
+    /// The run file, the CSV, the page and the timeline.
+    fn outputs(&self) -> [Option<Output>; 4] {
+        let [run, csv, page] = match self.stand_in {
+            true => [recorded::RUN, recorded::CSV, recorded::PAGE],
+            false => [outputs::RUN, outputs::CSV, outputs::PAGE],
+        };
+        [
+            (&self.save, run),
+            (&self.csv, csv),
+            (&self.html, page),
+            (&self.timeline, outputs::TIMELINE),
+        ]
+        .map(|(path, kind)| path.as_deref().map(|path| output(path, kind)))
+    }
+
+    /// Fails before any work is done if a file cannot be written, or would destroy something.
+    pub fn check(&self, inputs: Vec<Input>, common: &Common) -> Result<(), Failure> {
+        outputs::check(inputs, &Vec::from_iter(self.outputs().into_iter().flatten()), common.json)
+    }
+
+    /// Shows runs that have been read, and so are written as they stand.
+    pub fn show(&self, runs: &[(String, Run)], common: &Common) -> Result<(), Failure> {
+        self.show_as(runs, Extent::Whole, common)
     }
 
     /// Prints the runs and writes the files. One that fails does not keep the others from being written.
-    pub fn show(&self, runs: &[(String, Run)], common: &Common) -> Result<(), Failure> {
+    pub fn show_as(
+        &self,
+        runs: &[(String, Run)],
+        extent: Extent,
+        common: &Common,
+    ) -> Result<(), Failure> {
+        let outputs = self.outputs();
+        let print = |text: &str| match outputs.iter().flatten().any(Output::is_standard) {
+            true => {
+                notice(text);
+                Ok(())
+            }
+            false => print(text),
+        };
         let json = || {
             let each = runs
                 .iter()
@@ -61,22 +85,22 @@ impl Views {
             [(_, run)] => text::run_text(run),
             _ => text::comparison_text(runs),
         });
+        let [save, table, page, chrome] = &outputs;
         let written = [
-            write(&self.save, || json().map(String::into_bytes)),
-            write(&self.csv, || csv::csv(runs).map_err(|error| error.to_string())),
-            write(&self.html, || html::page(runs).map(String::into_bytes)),
+            write(save, extent, || json().map(String::into_bytes)),
+            write(table, extent, || csv::csv(runs).map_err(|error| error.to_string())),
+            write(page, extent, || html::page(runs).map(String::into_bytes)),
+            write(chrome, extent, || Ok(pipeline::chrome(&runs[0].1).into_bytes())),
         ];
         written.into_iter().fold(printed, Result::and)
     }
 }
 
 fn write(
-    path: &Option<PathBuf>,
+    output: &Option<Output>,
+    extent: Extent,
     render: impl FnOnce() -> Result<Vec<u8>, String>,
 ) -> Result<(), Failure> {
-    let Some(path) = path else { return Ok(()) };
-    files::write(path, &render().map_err(|why| cannot_write(path, why))?)
-        .map_err(|why| cannot_write(path, why))?;
-    notice(format_args!("Wrote {}", path.display()));
-    Ok(())
+    let Some(output) = output else { return Ok(()) };
+    outputs::write(output, &render().map_err(|why| cannot_write(output, why))?, extent)
 }

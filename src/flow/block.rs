@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use super::files::FileUse;
 use super::{BlockResult, CpuWork, GpuWork, Setup, Shape};
 
 /// Code that queues work on the GPU. A closure that takes `&mut GpuWork` is one.
@@ -57,6 +58,7 @@ pub struct Block {
     pub(super) limit: u64,
     /// What is wrong with a shipped block's arguments, for the flow to refuse it with.
     pub(super) flaw: Option<String>,
+    pub(super) file: Option<FileUse>,
 }
 
 pub(super) enum Code {
@@ -76,7 +78,7 @@ impl Block {
     }
 
     fn new(name: String, shape: Shape, code: Code) -> Self {
-        Self { name, shape, code, limit: u64::MAX, flaw: None }
+        Self { name, shape, code, limit: u64::MAX, flaw: None, file: None }
     }
 
     /// Gives it another name.

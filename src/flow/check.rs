@@ -1,7 +1,7 @@
 //! Refusing a flow that cannot run.
 
 use super::layout::least_ring;
-use super::{Block, Error, Flow, Input, Output};
+use super::{Block, Error, Flow, Input, Output, files};
 use crate::units;
 
 /// More than any machine has, and little enough that sums of sizes cannot overflow.
@@ -29,6 +29,7 @@ pub(super) fn order(flow: &Flow) -> Result<Vec<usize>, Error> {
     for (index, block) in flow.blocks.iter().enumerate() {
         all_connected(flow, index).map_err(|reason| Error::refused(&block.name, reason))?;
     }
+    files::check(&flow.blocks)?;
     sorted(flow)
 }
 

@@ -2,6 +2,7 @@
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use super::files::Drafts;
 use super::layout::{Layout, Sizes};
 use super::{Block, Error, Report, Running, check};
 use crate::driver::{Attribute, Gpu};
@@ -107,8 +108,8 @@ impl Flow {
         self
     }
 
-    /// Looks for a type mismatch, an open port, a cycle or a ring that is too small. It needs no
-    /// GPU.
+    /// Looks for a type mismatch, an open port, a cycle, a ring that is too small, or a sink that
+    /// would destroy a file. It needs no GPU.
     pub fn check(&self) -> Result<(), Error> {
         check::order(self).map(drop)
     }
@@ -117,7 +118,8 @@ impl Flow {
     pub fn start(self, gpu: &Gpu) -> Result<Running, Error> {
         let order = check::order(&self)?;
         let integrated = gpu.device().has(Attribute::INTEGRATED)?;
-        Running::start(gpu, Layout::new(self, &order, integrated))
+        let drafts = Drafts::of(&self.blocks);
+        Running::start(gpu, Layout::new(self, &order, integrated), drafts)
     }
 
     /// [`Flow::start`], then [`Running::wait`].

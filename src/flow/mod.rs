@@ -31,6 +31,7 @@ mod check;
 mod copy;
 mod cpu_work;
 mod error;
+mod files;
 mod gpu_work;
 mod graph;
 mod item;

@@ -146,17 +146,17 @@ fn bad_arguments_are_refused_before_anything_is_measured() {
 #[test]
 fn where_pinning_fails_the_size_shrinks_and_the_cap_is_reported() {
     let fake = Fake::new(profile::DISCRETE);
-    let bench = |fail: String| {
+    let bench = |fail: String, status| {
         let args = ["bench", "--json", "link", "--max-size", "16M", "--samples", "1"];
-        parse(&run(fake.doorbell().args(args).env("FAKE_CUDA_FAIL", fail), 0).0)
+        parse(&run(fake.doorbell().args(args).env("FAKE_CUDA_FAIL", fail), status).0)
     };
-    let shrunk = bench(format!("cuMemHostAlloc 1 2 {CUDA_ERROR_OUT_OF_MEMORY}"));
+    let shrunk = bench(format!("cuMemHostAlloc 1 2 {CUDA_ERROR_OUT_OF_MEMORY}"), 0);
     assert_eq!(shrunk["measurements"][0]["size"], 4 << 20);
     assert_eq!(
         shrunk["skipped"][0]["reason"],
         "sizes over 4 MiB: limited by what could be pinned and allocated"
     );
-    let starved = bench(format!("cuMemAlloc 0 999 {CUDA_ERROR_OUT_OF_MEMORY}"));
+    let starved = bench(format!("cuMemAlloc 0 999 {CUDA_ERROR_OUT_OF_MEMORY}"), 1);
     assert!(
         starved["measurements"] == json!([])
             && starved["skipped"][0]["reason"].to_string().contains("too little memory")

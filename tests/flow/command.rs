@@ -123,7 +123,7 @@ fn bad_chains_are_refused_before_a_gpu_is_looked_for() {
         ("read - type=u8 ! write in", "would overwrite"),
         ("zeros ! fir file=in ! write in", "would overwrite"),
         ("zeros ! @z ! write new ; @z ! write ./new", "would overwrite"),
-        ("zeros ! @z ! write - ; @z ! write /dev/stdout", "another stage uses"),
+        ("zeros ! @z ! write - ; @z ! write /dev/stdout", "another output takes"),
     ] {
         assert_ends(&run(&[chain]), 2, says);
     }

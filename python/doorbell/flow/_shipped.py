@@ -53,7 +53,12 @@ def file_source(path: str | os.PathLike[str], dtype: DTypeLike) -> Block:
 
 
 def file_sink(path: str | os.PathLike[str], dtype: DTypeLike) -> Block:
-    """Writes raw items to a file, which is created or emptied when the flow starts."""
+    """Writes raw items to a file.
+
+    A new or empty file grows as the flow runs. One that holds something is replaced when the flow
+    ends, and stays as it was if the flow fails or is cancelled. The flow raises `ValueError` if
+    another of its file blocks uses the same file, or if numbers would replace text or a program.
+    """
     return _block(_native.Block.file_sink, path, Port(dtype))
 
 

@@ -14,6 +14,7 @@ use super::failure::{Failure, Outcome, notice, print, print_json};
 use super::measure::{catch_interrupt, open_gpu, parse_size};
 use crate::driver::{self, Code};
 use crate::flow::Error;
+use crate::output::Output;
 
 /// The shell's status for a command that Ctrl-C ended.
 const INTERRUPTED: u8 = 130;
@@ -55,12 +56,10 @@ pub struct Args {
 
 pub fn run(args: &Args, common: &Common) -> Outcome {
     let words = words::split(&args.chain).map_err(Failure::input)?;
-    let stages::Chain { mut flow, uses_stdout } = stages::build(&words).map_err(Failure::input)?;
-    if uses_stdout && common.json {
-        return Err(Failure::input(
-            "--json needs standard output, and the chain writes samples to it",
-        ));
-    }
+    let stages::Chain { mut flow, inputs, outputs } =
+        stages::build(&words).map_err(Failure::input)?;
+    let uses_stdout = outputs.iter().any(Output::is_standard);
+    super::outputs::check(inputs, &outputs, common.json)?;
     args.piece.map(|size| flow.piece_size(size));
     args.ring.map(|size| flow.ring_size(size));
     flow.check().map_err(failure)?;

@@ -1,13 +1,13 @@
 //! Turning a chain's words into a flow. Each stage takes its item type from the one before.
 
 use std::collections::HashMap;
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::Read;
-use std::os::unix::fs::{FileTypeExt, MetadataExt};
-use std::path::{Path, PathBuf};
 
 use super::words::{Arguments, Word, number};
+use crate::cli::outputs::{input, output};
 use crate::flow::{Block, BlockId, Complex, Flow, Item, blocks};
+use crate::output::{Input, Kind, Output};
 
 const TYPES: [Item; 5] = [Item::U8, Item::I16, Item::F32, Item::CI16, Item::CF32];
 const MOST_TAPS: usize = 1 << 20;
@@ -15,7 +15,8 @@ const MOST_TAPS: usize = 1 << 20;
 #[derive(Default)]
 pub struct Chain {
     pub flow: Flow,
-    pub uses_stdout: bool,
+    pub inputs: Vec<Input>,
+    pub outputs: Vec<Output>,
 }
 
 /// A block's output.
@@ -29,9 +30,6 @@ struct Stream {
 struct Builder {
     chain: Chain,
     names: HashMap<String, Stream>,
-    uses_stdin: bool,
-    /// The files that the chain uses, and whether it writes each.
-    files: Vec<(FileId, bool)>,
 }
 
 /// A stage's block, what it gives, and its second input.
@@ -108,7 +106,7 @@ impl Builder {
                 blocks::tone(item.clone(), number(arguments.argument("a frequency")?)?, amplitude)
             }
             "zeros" => blocks::null_source(item.clone()),
-            _ => match self.file(arguments.argument("a path")?, false)? {
+            _ => match self.reads(arguments.argument("a path")?)? {
                 "-" => blocks::stdin_source(item.clone()),
                 path => blocks::file_source(path, item.clone()),
             },
@@ -142,7 +140,7 @@ impl Builder {
                 let taps = if name == "fir" { self.taps(arguments) } else { low_pass(arguments) };
                 (blocks::fir(item, taps?, decimation).named(name), same, None)
             }
-            "write" => match self.file(arguments.argument("a path")?, true)? {
+            "write" => match self.writes(arguments.argument("a path")?) {
                 "-" => (blocks::stdout_sink(item), None, None),
                 path => (blocks::file_sink(path, item), None, None),
             },
@@ -158,7 +156,7 @@ impl Builder {
         match arguments.text("file") {
             None => text += arguments.argument("taps, or file=PATH")?,
             Some(path) => {
-                self.claim(FileId::of(Path::new(path)), false)?;
+                self.chain.inputs.push(Input::Path(path.into()));
                 File::open(path)
                     .and_then(|file| file.take(MOST_TEXT as u64).read_to_string(&mut text))
                     .map_err(|error| format!("cannot read taps from {path}: {error}"))?;
@@ -172,47 +170,20 @@ impl Builder {
         words.map(number).collect()
     }
 
-    /// Notes a use of `path`, and refuses one that would lose samples.
-    fn file<'a>(&mut self, path: &'a str, written: bool) -> Result<&'a str, String> {
-        let standard = if written { "/proc/self/fd/1" } else { "/proc/self/fd/0" };
-        let id = FileId::of(Path::new(if path == "-" { standard } else { path }));
-        if path == "-" || (id.is_some() && id == FileId::of(Path::new(standard))) {
-            let used = if written { &mut self.chain.uses_stdout } else { &mut self.uses_stdin };
-            if std::mem::replace(used, true) {
-                return Err("another stage uses this standard stream".into());
-            }
+    /// Notes an input. Two readers of standard input would each get a part of it.
+    fn reads<'a>(&mut self, path: &'a str) -> Result<&'a str, String> {
+        let input = input(path.as_ref());
+        if input.is_standard() && self.chain.inputs.iter().any(Input::is_standard) {
+            return Err("another stage uses standard input".into());
         }
-        self.claim(id, written).map(|()| path)
+        self.chain.inputs.push(input);
+        Ok(path)
     }
 
-    fn claim(&mut self, id: Option<FileId>, written: bool) -> Result<(), String> {
-        let Some(id) = id else { return Ok(()) };
-        if self.files.iter().any(|(other, also)| *other == id && (written || *also)) {
-            return Err("the chain would overwrite a file that another of its stages uses".into());
-        }
-        self.files.push((id, written));
-        Ok(())
-    }
-}
-
-/// The same for every name of a file.
-#[derive(PartialEq)]
-enum FileId {
-    Existing { device: u64, inode: u64 },
-    New(PathBuf),
-}
-
-impl FileId {
-    /// `None` for a terminal, a socket or /dev/null, which may be both read and written.
-    fn of(path: &Path) -> Option<Self> {
-        match fs::metadata(path) {
-            Ok(file) if file.file_type().is_char_device() || file.file_type().is_socket() => None,
-            Ok(file) => Some(Self::Existing { device: file.dev(), inode: file.ino() }),
-            Err(_) => {
-                let folder = std::path::absolute(path).ok()?.parent()?.canonicalize().ok()?;
-                Some(Self::New(folder.join(path.file_name()?)))
-            }
-        }
+    /// Notes an output. The flow itself looks at the kind of file that is there.
+    fn writes<'a>(&mut self, path: &'a str) -> &'a str {
+        self.chain.outputs.push(output(path.as_ref(), Kind::ANY));
+        path
     }
 }
 

@@ -8,45 +8,48 @@ use std::path::PathBuf;
 use nix::poll::PollFlags;
 
 use super::NOT_STARTED;
+use crate::flow::files::{FileUse, Pending, kind_of};
 use crate::flow::{Block, BlockResult, CpuBlock, CpuWork, Item, Shape};
-
-type Open = Box<dyn Fn() -> io::Result<File> + Send>;
+use crate::output::{Input, Output};
 
 /// Reads a file, a FIFO or a device to its end. If that comes inside an item, the whole items are
 /// delivered and the flow then fails.
 pub fn file_source(path: impl Into<PathBuf>, item: Item) -> Block {
     let path = path.into();
-    source(format!("read {}", path.display()), item, Box::new(move || File::open(&path)))
+    source(format!("read {}", path.display()), item, Input::Path(path))
 }
 
 /// [`file_source`] on descriptor 0. It does not see what [`io::stdin`] has already buffered.
 pub fn stdin_source(item: Item) -> Block {
-    source("read standard input".into(), item, Box::new(|| duplicate(io::stdin())))
+    source("read standard input".into(), item, Input::Standard)
 }
 
-/// Writes a file, which is created or emptied when the flow starts.
+/// Writes a file. A new or empty one grows as the flow runs. One that holds something is replaced
+/// when the flow ends, and stays as it was if the flow fails or is cancelled. A device, a FIFO or
+/// a descriptor such as /dev/stdout is written as it stands.
+///
+/// A flow is refused if another of its file blocks uses the same file, under any name, or if
+/// numbers would replace what is plainly not samples, such as text or a program.
 pub fn file_sink(path: impl Into<PathBuf>, item: Item) -> Block {
-    let path = path.into();
-    sink(format!("write {}", path.display()), item, Box::new(move || File::create(&path)))
+    sink(Output::new(path, kind_of(&item)), item)
 }
 
 /// Writes to descriptor 1.
 pub fn stdout_sink(item: Item) -> Block {
-    let open = || io::stdout().flush().and_then(|()| duplicate(io::stdout()));
-    sink("write standard output".into(), item, Box::new(open))
+    sink(Output::standard(), item)
 }
 
-fn duplicate(stream: impl AsFd) -> io::Result<File> {
-    stream.as_fd().try_clone_to_owned().map(File::from)
+fn source(name: String, item: Item, input: Input) -> Block {
+    let (shape, file) = (Shape::new().output(item.clone(), 1), Some(FileUse::Reads(input.clone())));
+    let reader = Reader { input, file: None, item, partial: Vec::new(), at_end: false };
+    Block { file, ..Block::cpu(name, shape, reader) }
 }
 
-fn source(name: String, item: Item, open: Open) -> Block {
-    let shape = Shape::new().output(item.clone(), 1);
-    Block::cpu(name, shape, Reader { open, file: None, item, partial: Vec::new(), at_end: false })
-}
-
-fn sink(name: String, item: Item, open: Open) -> Block {
-    Block::cpu(name, Shape::new().input(item, 1), Writer { open, file: None })
+fn sink(output: Output, item: Item) -> Block {
+    let (name, pending) = (format!("write {}", output.name()), Pending::default());
+    let file = Some(FileUse::Writes(output.clone(), pending.clone()));
+    let writer = Writer { output, pending, file: None };
+    Block { file, ..Block::cpu(name, Shape::new().input(item, 1), writer) }
 }
 
 fn is_transient(error: &io::Error) -> bool {
@@ -54,7 +57,7 @@ fn is_transient(error: &io::Error) -> bool {
 }
 
 struct Reader {
-    open: Open,
+    input: Input,
     file: Option<File>,
     item: Item,
     /// The start of an item whose rest has not come yet.
@@ -64,8 +67,11 @@ struct Reader {
 
 impl CpuBlock for Reader {
     fn start(&mut self) -> BlockResult {
-        let file = self.file.insert((self.open)()?);
-        // A folder opens, and would fail only after the sinks had emptied their files.
+        let file = self.file.insert(match &self.input {
+            Input::Path(path) => File::open(path)?,
+            Input::Standard => io::stdin().as_fd().try_clone_to_owned()?.into(),
+        });
+        // A folder opens, and would fail only after the sinks had started.
         if file.metadata()?.is_dir() {
             return Err(io::Error::from(ErrorKind::IsADirectory).into());
         }
@@ -107,13 +113,19 @@ impl CpuBlock for Reader {
 }
 
 struct Writer {
-    open: Open,
+    output: Output,
+    pending: Pending,
     file: Option<File>,
 }
 
 impl CpuBlock for Writer {
     fn start(&mut self) -> BlockResult {
-        self.file = Some((self.open)()?);
+        if self.output.is_standard() {
+            io::stdout().flush()?;
+        }
+        let draft = self.output.open()?;
+        self.file = Some(draft.file().try_clone()?);
+        self.pending.replace(Some(draft));
         Ok(())
     }
 

@@ -128,6 +128,10 @@ impl Control {
         self.aborted.load(SeqCst)
     }
 
+    pub fn has_error(&self) -> bool {
+        !self.errors().is_empty()
+    }
+
     pub fn take_error(&self) -> Option<Error> {
         let errors = mem::take(&mut *self.errors());
         errors.into_iter().next()

@@ -1,6 +1,7 @@
 //! Starting a flow's blocks and threads, and gathering them at the end.
 
 use std::collections::HashMap;
+use std::sync::atomic::Ordering::SeqCst;
 use std::sync::mpsc::{self, Receiver};
 use std::sync::{Arc, PoisonError};
 use std::thread::{self, JoinHandle};
@@ -14,6 +15,7 @@ use super::{Latch, Running, cpu};
 use crate::driver::{self, Gpu};
 use crate::flow::block::Code;
 use crate::flow::error::guard;
+use crate::flow::files::Drafts;
 use crate::flow::layout::Layout;
 use crate::flow::{CpuBlock, Error, Setup};
 
@@ -27,7 +29,7 @@ struct Crew {
 }
 
 impl Running {
-    pub(in crate::flow) fn start(gpu: &Gpu, layout: Layout) -> Result<Self, Error> {
+    pub(in crate::flow) fn start(gpu: &Gpu, layout: Layout, drafts: Drafts) -> Result<Self, Error> {
         let _current = gpu.make_current()?;
         let Layout { nodes, code, links } = layout;
         let control = Arc::new(Control::new(Board::new(nodes, links, &gpu.stream()?)?)?);
@@ -46,7 +48,7 @@ impl Running {
                 }
             });
         }
-        // Sinks come last, so that a source that cannot open empties nobody's file.
+        // Sinks come last, so that a source that cannot open makes nobody's file.
         cpu_blocks.sort_by_key(|(index, _)| nodes[*index].outputs.is_empty());
         for (index, block) in &mut cpu_blocks {
             guard(&nodes[*index].name, || block.start())?;
@@ -57,9 +59,10 @@ impl Running {
             crew.threads.iter().map(|(&index, handle)| (index, handle.thread().clone())).collect();
         let ended = Arc::new(Latch::default());
         let (its_gpu, latch) = (gpu.clone(), ended.clone());
-        let thread = spawn("doorbell-flow", move || supervise(&its_gpu, scheduler, crew, &latch))
-            .map_err(|error| control.abort(error.into()))
-            .ok();
+        let thread =
+            spawn("doorbell-flow", move || supervise(&its_gpu, scheduler, crew, drafts, &latch))
+                .map_err(|error| control.abort(error.into()))
+                .ok();
         let scheduler =
             thread.as_ref().map_or_else(thread::current, |handle| handle.thread().clone());
         let nodes =
@@ -73,7 +76,13 @@ impl Running {
 }
 
 /// The scheduler's thread, from the release of the others until they have ended.
-fn supervise(gpu: &Gpu, mut scheduler: Scheduler, crew: Crew, ended: &Latch) -> Duration {
+fn supervise(
+    gpu: &Gpu,
+    mut scheduler: Scheduler,
+    crew: Crew,
+    drafts: Drafts,
+    ended: &Latch,
+) -> Duration {
     let control = scheduler.control.clone();
     control.wait_for_release();
     let start = Instant::now();
@@ -81,12 +90,19 @@ fn supervise(gpu: &Gpu, mut scheduler: Scheduler, crew: Crew, ended: &Latch) -> 
     let elapsed = start.elapsed();
     if control.process.check().is_err() {
         // A block forked, and this is the child, in which no other thread exists.
-        std::mem::forget(crew);
+        std::mem::forget((crew, drafts));
         return elapsed;
     }
+    let was_stopped = control.board.stopping.load(SeqCst);
     outcome.map_or_else(|error| control.abort(error), |()| control.stop());
     drop(scheduler);
     crew.gather();
+    if !control.is_aborted() {
+        drafts
+            .finish(was_stopped || control.has_error())
+            .unwrap_or_else(|error| control.abort(error));
+    }
+    drop(drafts);
     *ended.0.lock().unwrap_or_else(PoisonError::into_inner) = true;
     ended.1.notify_all();
     elapsed

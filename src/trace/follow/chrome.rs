@@ -45,9 +45,9 @@ impl<W: Write> Timeline<W> {
         self.result = write!(self.out, "{separator}\n{event}");
     }
 
-    pub fn finish(mut self) -> io::Result<()> {
+    pub fn finish(mut self) -> io::Result<W> {
         self.result?;
         self.out.write_all(b"\n]\n")?;
-        self.out.flush()
+        Ok(self.out.into_inner()?)
     }
 }

@@ -17,7 +17,7 @@ mod _native {
     #[pymodule_export]
     use crate::{
         copy::{Stream, device_of, download, load, upload},
-        dlpack::{library_of, read_dlpack},
+        dlpack::{Exported, library_of, read_dlpack},
         error::Error,
         flow::{Block, Running},
         pinned::Pinned,

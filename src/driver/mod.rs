@@ -18,6 +18,7 @@ mod error;
 mod event;
 mod graph;
 mod launch;
+mod launch_graph;
 mod lend;
 mod library;
 mod memory;
@@ -25,7 +26,6 @@ mod module;
 mod nvrtc;
 mod queue;
 mod scope;
-mod series;
 mod stream;
 mod ticket;
 
@@ -46,6 +46,6 @@ pub use stream::{Stream, StreamFlags};
 pub use ticket::Ticket;
 
 pub(crate) use call::Handle;
+pub(crate) use launch_graph::{LaunchGraph, SavedLaunch};
 pub(crate) use library::Process;
-pub(crate) use series::{SavedLaunch, Series};
 pub(crate) use stream::Settled;

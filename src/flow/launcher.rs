@@ -1,7 +1,7 @@
 //! A block's launches on one stream: the kernels that it has used, and the launches that are held
 //! back to go as one graph.
 
-use crate::driver::{Code, Grid, Kernel, Queue, Result, SavedLaunch, Series, Stream};
+use crate::driver::{Code, Grid, Kernel, LaunchGraph, Queue, Result, SavedLaunch, Stream};
 
 /// The launches in a graph. More would save little, and leave more to go one by one when a turn
 /// ends.
@@ -19,7 +19,7 @@ pub(super) struct Launcher {
 #[derive(Debug)]
 struct Known {
     /// Made for its first batch.
-    series: Option<Series>,
+    graph: Option<LaunchGraph>,
     kernel: Kernel,
     /// The grid that fills the GPU.
     full: Grid,
@@ -34,7 +34,7 @@ impl Launcher {
             return Ok(place);
         }
         let full = kernel.occupancy(0)?;
-        self.kernels.push(Known { series: None, kernel: kernel.clone(), full });
+        self.kernels.push(Known { graph: None, kernel: kernel.clone(), full });
         Ok(self.kernels.len() - 1)
     }
 
@@ -75,17 +75,17 @@ impl Launcher {
     }
 
     fn submit_batch(&mut self, stream: &Stream) -> Result<()> {
-        let Known { series, kernel, .. } = &mut self.kernels[self.held_kernel];
-        if series.is_none() && Series::is_supported(stream.gpu()) {
+        let Known { graph, kernel, .. } = &mut self.kernels[self.held_kernel];
+        if graph.is_none() && LaunchGraph::is_supported(stream.gpu()) {
             // SAFETY: the caller of `hold` vouched for the arguments.
-            match unsafe { Series::new(kernel, &self.held) } {
+            match unsafe { LaunchGraph::new(kernel, &self.held) } {
                 Err(error) if error.code() == Some(Code::OUT_OF_MEMORY) => {}
-                made => *series = Some(made?),
+                made => *graph = Some(made?),
             }
         }
-        let Some(series) = series else { return self.flush(stream) };
+        let Some(graph) = graph else { return self.flush(stream) };
         // SAFETY: the caller of `hold` vouched for them, and this outlives the stream's work.
-        unsafe { series.launch(&self.held, Queue::new(stream)) }?;
+        unsafe { graph.launch(&self.held, Queue::new(stream)) }?;
         self.held.clear();
         Ok(())
     }

@@ -10,7 +10,7 @@ use crate::units::{KIB, MIB};
 /// Up to this piece size, a kernel on host rings beats two copies and a kernel.
 const DIRECT_PIECE: usize = 256 * KIB;
 /// The streams of a block that runs on host rings, which hide each other's trips over the link.
-const DIRECT_LANES: usize = 8;
+const DIRECT_STREAMS: usize = 8;
 /// The most calls between one set of waits and its event.
 const CALLS_IN_A_TURN: usize = 128;
 /// No turn takes more of a ring than one such share, so that the blocks around it overlap.
@@ -46,7 +46,7 @@ pub(super) struct Node {
     pub inputs: Vec<usize>,
     pub outputs: Vec<usize>,
     /// How many streams it takes turns on.
-    pub lanes: usize,
+    pub streams: usize,
     /// The most steps in a call, and in a turn.
     pub call_steps: usize,
     pub turn_steps: usize,
@@ -85,8 +85,8 @@ impl Layout {
         for &index in order {
             let block = blocks[index].take().expect("the order names each block once");
             let role = if block.on_gpu() { Role::Gpu } else { Role::Cpu };
-            let lanes = if direct[index] { DIRECT_LANES } else { 1 };
-            let node = layout.add_node(block, role, lanes, &feeds[index]);
+            let streams = if direct[index] { DIRECT_STREAMS } else { 1 };
+            let node = layout.add_node(block, role, streams, &feeds[index]);
             for route in &routes[index] {
                 let near = layout.add_link(node, route.on_host);
                 route.near.iter().for_each(|reader| feeds[reader.node][reader.port] = near);
@@ -100,7 +100,7 @@ impl Layout {
         layout
     }
 
-    fn add_node(&mut self, block: Block, role: Role, lanes: usize, inputs: &[usize]) -> usize {
+    fn add_node(&mut self, block: Block, role: Role, streams: usize, inputs: &[usize]) -> usize {
         let (node, Block { name, shape, code, limit, .. }) = (self.nodes.len(), block);
         for (port, &link) in inputs.iter().enumerate() {
             self.links[link].readers.push(End { node, port });
@@ -113,7 +113,7 @@ impl Layout {
             limit,
             inputs: inputs.to_vec(),
             outputs: Vec::new(),
-            lanes,
+            streams,
             call_steps: 1,
             turn_steps: 1,
         });

@@ -5,9 +5,9 @@ use std::sync::{Condvar, Mutex, OnceLock, PoisonError};
 
 use bytemuck::Pod;
 
-use super::crew::Crew;
-use super::lane::{Lane, Piece};
 use super::memcpy;
+use super::staging_ring::{StagedPiece, StagingRing};
+use super::worker_pool::WorkerPool;
 use crate::driver::{
     Attribute, DeviceSlice, Error, Gpu, Handle, Kernel, Result, Stream, same_length,
 };
@@ -15,7 +15,7 @@ use crate::platform::host::{cpus_near, usable_cpus};
 use crate::units::{self, MIB};
 
 /// Two transfers can run at once, such as one in each direction.
-const LANES: usize = 2;
+const RINGS: usize = 2;
 const MOST_THREADS: usize = 16;
 /// Below this, the driver is as fast on data that is in the CPU's caches.
 const SMALLEST_STAGED: usize = MIB;
@@ -44,10 +44,10 @@ pub struct Copier {
     stages: bool,
     threads: usize,
     cpus: Option<Vec<usize>>,
-    /// Started when it is first needed, as the lanes are.
-    crew: OnceLock<Crew>,
-    /// The lanes that no transfer is using, by board. Each is made when it is first needed.
-    idle: Mutex<Vec<(usize, Option<Lane>)>>,
+    /// Started when it is first needed, as the staging rings are.
+    pool: OnceLock<WorkerPool>,
+    /// The rings that no transfer is using, by work queue. Each is made when it is first needed.
+    idle: Mutex<Vec<(usize, Option<StagingRing>)>>,
     returned: Condvar,
     ring_bytes: usize,
     copy_pieces: OnceLock<Kernel>,
@@ -111,14 +111,14 @@ impl Copier {
             stages,
             threads,
             cpus,
-            crew: OnceLock::new(),
-            idle: Mutex::new((0..LANES).map(|board| (board, None)).collect()),
+            pool: OnceLock::new(),
+            idle: Mutex::new((0..RINGS).map(|work_queue| (work_queue, None)).collect()),
             returned: Condvar::new(),
-            ring_bytes: options.pinned_bytes / LANES,
+            ring_bytes: options.pinned_bytes / RINGS,
             copy_pieces: OnceLock::new(),
         };
         if stages {
-            copier.with_idle_lane(|_, _| Ok(()))?;
+            copier.with_idle_ring(|_, _| Ok(()))?;
         }
         Ok(copier)
     }
@@ -141,15 +141,15 @@ impl Copier {
             return stream.upload_sync(from, to);
         }
         let from: &[u8] = bytemuck::cast_slice(from);
-        let fill = |Piece { bytes, ring, ahead }| {
+        let fill = |StagedPiece { bytes, ring, ahead }| {
             // Streaming stores are quicker for the CPU, but slow the DMA, which then shares DRAM with
             // them. So once the DMA is what limits the copy, the ring is kept in the cache.
             let copy = if ahead { memcpy::to_shared_cache } else { memcpy::streaming };
-            // SAFETY: the lane gives a range of the transfer, and as much of the ring.
+            // SAFETY: a piece is a range of the transfer, and as much of the ring.
             unsafe { copy(from.as_ptr().add(bytes.start), ring, bytes.len()) };
             Ok(())
         };
-        self.with_lane(stream, |lane, crew| lane.upload(crew, &fill, to.as_bytes()))
+        self.with_ring(stream, |staging, pool| staging.upload(pool, &fill, to.as_bytes()))
     }
 
     /// Copies from the GPU, after the work that is in `stream`. It returns when the data has arrived.
@@ -165,12 +165,12 @@ impl Copier {
             return stream.download_sync(from, to);
         }
         let to = &Handle(to.as_mut_ptr().cast::<u8>());
-        let drain = |Piece { bytes, ring, .. }| {
-            // SAFETY: the lane gives each range of the transfer to one thread, and any bytes are a `T`.
+        let drain = |StagedPiece { bytes, ring, .. }| {
+            // SAFETY: each range of the transfer goes to one thread, and any bytes are a `T`.
             unsafe { memcpy::streaming(ring, to.0.add(bytes.start), bytes.len()) };
             Ok(())
         };
-        self.with_lane(stream, |lane, crew| lane.download(crew, from.as_bytes(), &drain))
+        self.with_ring(stream, |staging, pool| staging.download(pool, from.as_bytes(), &drain))
     }
 
     fn should_stage<T: Pod>(
@@ -199,20 +199,23 @@ impl Copier {
         })
     }
 
-    /// Waits for `stream`, and then for an idle lane to run `transfer` on.
-    pub(super) fn with_lane(
+    /// Waits for `stream`, and then for an idle staging ring to run `transfer` on.
+    pub(super) fn with_ring(
         &self,
         stream: &Stream,
-        transfer: impl FnOnce(&mut Lane, &Crew) -> Result<()>,
+        transfer: impl FnOnce(&mut StagingRing, &WorkerPool) -> Result<()>,
     ) -> Result<()> {
-        // Waiting here, and not with a lane in hand, keeps one busy stream from holding up the rest.
+        // Waiting here, and not with a ring in hand, keeps one busy stream from holding up the rest.
         stream.wait()?;
-        self.with_idle_lane(transfer)
+        self.with_idle_ring(transfer)
     }
 
-    fn with_idle_lane(&self, transfer: impl FnOnce(&mut Lane, &Crew) -> Result<()>) -> Result<()> {
-        /// Gives the lane back on every way out.
-        struct Taken<'a>(&'a Copier, usize, Option<Lane>);
+    fn with_idle_ring(
+        &self,
+        transfer: impl FnOnce(&mut StagingRing, &WorkerPool) -> Result<()>,
+    ) -> Result<()> {
+        /// Gives the staging ring back on every way out.
+        struct Taken<'a>(&'a Copier, usize, Option<StagingRing>);
         impl Drop for Taken<'_> {
             fn drop(&mut self) {
                 self.0
@@ -224,21 +227,22 @@ impl Copier {
             }
         }
 
-        let crew = once(&self.crew, || Crew::start(self.threads - 1, LANES, self.cpus.as_deref()))?;
+        let pool =
+            once(&self.pool, || WorkerPool::start(self.threads - 1, RINGS, self.cpus.as_deref()))?;
         let idle = self.idle.lock().unwrap_or_else(PoisonError::into_inner);
         let mut idle = self
             .returned
             .wait_while(idle, |idle| idle.is_empty())
             .unwrap_or_else(PoisonError::into_inner);
-        let ready = idle.iter().rposition(|(_, lane)| lane.is_some()).unwrap_or(0);
-        let (board, lane) = idle.swap_remove(ready);
+        let ready = idle.iter().rposition(|(_, staging)| staging.is_some()).unwrap_or(0);
+        let (work_queue, staging) = idle.swap_remove(ready);
         drop(idle);
-        let mut taken = Taken(self, board, lane);
-        let lane = match &mut taken.2 {
-            Some(lane) => lane,
-            unmade => unmade.insert(Lane::new(&self.gpu, board, self.ring_bytes)?),
+        let mut taken = Taken(self, work_queue, staging);
+        let staging = match &mut taken.2 {
+            Some(staging) => staging,
+            unmade => unmade.insert(StagingRing::new(&self.gpu, work_queue, self.ring_bytes)?),
         };
-        transfer(lane, crew)
+        transfer(staging, pool)
     }
 }
 

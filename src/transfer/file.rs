@@ -11,7 +11,7 @@ use std::slice;
 use bytemuck::Pod;
 
 use super::Copier;
-use super::lane::Piece;
+use super::staging_ring::StagedPiece;
 use crate::driver::{DeviceSlice, Error, Result, Stream};
 
 impl Copier {
@@ -39,9 +39,9 @@ impl Copier {
         if offset.checked_add(to.len() as u64).is_none_or(|end| end > available) {
             return Err(failed(offset, to.len(), short(format!("it has only {available} bytes"))));
         }
-        let read = |Piece { bytes, ring, .. }| {
+        let read = |StagedPiece { bytes, ring, .. }| {
             let at = offset + bytes.start as u64;
-            // SAFETY: the lane gives this call that much of the ring to itself.
+            // SAFETY: this call has that much of the ring to itself.
             file.read_exact_at(unsafe { slice::from_raw_parts_mut(ring, bytes.len()) }, at).map_err(
                 |cause| match cause.kind() {
                     ErrorKind::UnexpectedEof => {
@@ -51,6 +51,6 @@ impl Copier {
                 },
             )
         };
-        self.with_lane(stream, |lane, crew| lane.upload(crew, &read, to))
+        self.with_ring(stream, |staging, pool| staging.upload(pool, &read, to))
     }
 }

@@ -8,8 +8,8 @@ use std::ops::Range;
 use bytemuck::Pod;
 
 use super::Copier;
-use super::crew::Crew;
-use super::lane::{self, Lane};
+use super::staging_ring::{StagedPiece, StagingRing};
+use super::worker_pool::WorkerPool;
 use crate::driver::{
     DeviceSlice, Grid, Handle, Kernel, PinnedRanges, PinnedSlice, Result, Stream, same_length,
 };
@@ -40,18 +40,18 @@ enum Direction {
 }
 
 #[derive(Clone)]
-struct Piece {
+struct ListedPiece {
     host: Handle<u8>,
     device: u64,
     size: usize,
 }
 
 /// Pieces whose memory is borrowed for as long as this lives, the host's mutably if they go down.
-struct Pieces<'a> {
+struct PieceList<'a> {
     copier: &'a Copier,
     stream: &'a Stream,
     direction: Direction,
-    list: Vec<Piece>,
+    list: Vec<ListedPiece>,
 }
 
 impl Copier {
@@ -98,7 +98,7 @@ impl Copier {
         let pieces = pieces.into_iter().map(|(from, to)| {
             (from.as_ptr().cast_mut(), to, same_length::<T>(from.len(), to.len()))
         });
-        Pieces::new(self, stream, Direction::Up, pieces)?.copy(method)
+        PieceList::new(self, stream, Direction::Up, pieces)?.copy(method)
     }
 
     #[doc(hidden)]
@@ -111,11 +111,11 @@ impl Copier {
         let pieces = pieces
             .into_iter()
             .map(|(from, to)| (to.as_mut_ptr(), from, same_length::<T>(from.len(), to.len())));
-        Pieces::new(self, stream, Direction::Down, pieces)?.copy(method)
+        PieceList::new(self, stream, Direction::Down, pieces)?.copy(method)
     }
 }
 
-impl<'a> Pieces<'a> {
+impl<'a> PieceList<'a> {
     fn new<'m, T: Pod>(
         copier: &'a Copier,
         stream: &'a Stream,
@@ -125,7 +125,7 @@ impl<'a> Pieces<'a> {
         let mut list = Vec::with_capacity(pieces.size_hint().0.min(1 << 20));
         for (host, device, size) in pieces {
             copier.check_on_gpu(stream, device)?;
-            list.extend(size?.map(|size| Piece {
+            list.extend(size?.map(|size| ListedPiece {
                 host: Handle(host.cast()),
                 device: device.as_raw(),
                 size,
@@ -147,8 +147,8 @@ impl<'a> Pieces<'a> {
             Some(_) if method == Method::Batch => self.by_batch(),
             Some(mapped) => {
                 let kernel = self.copier.copy_pieces_kernel()?;
-                self.copier.with_lane(self.stream, |lane, _| {
-                    self.by_kernel(lane, kernel, &self.list, mapped)
+                self.copier.with_ring(self.stream, |staging, _| {
+                    self.by_kernel(staging, kernel, &self.list, mapped)
                 })
             }
             None => self.by_packing(),
@@ -171,9 +171,9 @@ impl<'a> Pieces<'a> {
     /// Copies between each piece's device memory and its one of `others`. The list goes in the ring.
     fn by_kernel(
         &self,
-        lane: &mut Lane,
+        staging: &mut StagingRing,
         kernel: &Kernel,
-        pieces: &[Piece],
+        pieces: &[ListedPiece],
         others: impl IntoIterator<Item = u64>,
     ) -> Result<()> {
         let gpu = self.stream.gpu();
@@ -187,7 +187,7 @@ impl<'a> Pieces<'a> {
                 [from + at as u64, to + at as u64, BLOCK_BYTES.min(piece.size - at) as u64]
             })
         });
-        let (_, room, _) = bytemuck::pod_align_to_mut::<u8, [u64; 3]>(lane.ring());
+        let (_, room, _) = bytemuck::pod_align_to_mut::<u8, [u64; 3]>(staging.ring());
         let mut entries = entries.peekable();
         while entries.peek().is_some() {
             let count =
@@ -232,7 +232,7 @@ impl<'a> Pieces<'a> {
 
     fn by_packing(&self) -> Result<()> {
         let gpu = self.stream.gpu();
-        self.copier.with_lane(self.stream, |lane, crew| {
+        self.copier.with_ring(self.stream, |staging, pool| {
             let mut rest = &self.list[..];
             while !rest.is_empty() {
                 // Take as many as fit the scratch, or more if they are one range on the device.
@@ -257,20 +257,20 @@ impl<'a> Pieces<'a> {
                 );
                 if adjoin {
                     // SAFETY: the range is exactly the pieces' device memory.
-                    self.stage(lane, crew, group, &starts, unsafe {
+                    self.stage(staging, pool, group, &starts, unsafe {
                         DeviceSlice::borrow_raw(gpu, group[0].device, size)
                     })?;
                     continue;
                 }
                 let (scratch, kernel) =
-                    (lane.scratch(SCRATCH_BYTES)?, self.copier.copy_pieces_kernel()?);
+                    (staging.scratch(SCRATCH_BYTES)?, self.copier.copy_pieces_kernel()?);
                 let in_scratch = starts.iter().map(|&start| scratch.as_raw() + start as u64);
                 if self.direction == Direction::Up {
-                    self.stage(lane, crew, group, &starts, scratch.slice(..size)?)?;
-                    self.by_kernel(lane, kernel, group, in_scratch)?;
+                    self.stage(staging, pool, group, &starts, scratch.slice(..size)?)?;
+                    self.by_kernel(staging, kernel, group, in_scratch)?;
                 } else {
-                    self.by_kernel(lane, kernel, group, in_scratch)?;
-                    self.stage(lane, crew, group, &starts, scratch.slice(..size)?)?;
+                    self.by_kernel(staging, kernel, group, in_scratch)?;
+                    self.stage(staging, pool, group, &starts, scratch.slice(..size)?)?;
                 }
             }
             Ok(())
@@ -280,14 +280,14 @@ impl<'a> Pieces<'a> {
     /// Copies between the pieces' host memory and `packed`, where each is at its one of `starts`.
     fn stage(
         &self,
-        lane: &mut Lane,
-        crew: &Crew,
-        group: &[Piece],
+        staging: &mut StagingRing,
+        pool: &WorkerPool,
+        group: &[ListedPiece],
         starts: &[usize],
         packed: DeviceSlice<'_, u8>,
     ) -> Result<()> {
         let direction = self.direction;
-        let copy = |lane::Piece { bytes, ring, .. }| {
+        let copy = |StagedPiece { bytes, ring, .. }| {
             let first = starts.partition_point(|&start| start <= bytes.start) - 1;
             for (piece, &start) in group[first..]
                 .iter()
@@ -307,8 +307,8 @@ impl<'a> Pieces<'a> {
             Ok(())
         };
         match direction {
-            Direction::Up => lane.upload(crew, &copy, packed),
-            Direction::Down => lane.download(crew, packed, &copy),
+            Direction::Up => staging.upload(pool, &copy, packed),
+            Direction::Down => staging.download(pool, packed, &copy),
         }
     }
 }

@@ -1,16 +1,16 @@
 //! Ways to move data that are faster than the driver's own.
 
-mod board;
 mod copier;
-mod crew;
 mod file;
 mod gather;
-mod lane;
 mod memcpy;
 mod pin;
 mod pool;
+mod staging_ring;
+mod work_queue;
+mod worker_pool;
 
-/// What the board is built from. tests/loom.rs builds it from loom's instead.
+/// What the work queue is built from. tests/loom.rs builds it from loom's instead.
 mod sync {
     pub(super) use std::sync::{RwLock, atomic::AtomicU64};
     pub(super) use std::thread::yield_now;

@@ -20,7 +20,7 @@ mod signals;
 
 use doorbell::Gpu;
 use doorbell::flow::{Block, Flow, Item, Report, Sample, blocks};
-// The board's source, which `orderings` includes, looks for these at the crate's root.
+// The shared state's source, which `orderings` includes, looks for these at the crate's root.
 use orderings::{driver, flow};
 use support::is_own_process;
 

@@ -1,9 +1,9 @@
-//! The board's counters guard the rings' plain memory. This runs its source under loom, in every
+//! The shared state's counters guard the rings' plain memory. This runs its source under loom, in every
 //! interleaving with up to two preemptions, on a ring that reports any unordered access.
 
 #[allow(dead_code)]
-#[path = "../../src/flow/run/board.rs"]
-mod board;
+#[path = "../../src/flow/run/state.rs"]
+mod state;
 
 mod sync {
     pub use loom::sync::atomic::{AtomicBool, AtomicU64};
@@ -12,18 +12,18 @@ mod sync {
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 
-use board::{Board, Next};
 use flow::Window;
 use flow::layout::{End, Link, Node, Port, Shape};
+use state::{FlowState, Next};
 
 const ITEMS: u64 = 5;
 const CAPACITY: u64 = 3;
 
 /// Works as a node's thread does, and gives the number of items that it has moved.
-fn work(board: &Board, index: usize) -> u64 {
-    let (node, mut position) = (&board.nodes[index], 0);
+fn work(state: &FlowState, index: usize) -> u64 {
+    let (node, mut position) = (&state.nodes[index], 0);
     loop {
-        let steps = match board.next(index) {
+        let steps = match state.next(index) {
             Next::Steps(steps) => steps,
             Next::Wait => {
                 loom::thread::yield_now();
@@ -31,10 +31,10 @@ fn work(board: &Board, index: usize) -> u64 {
             }
             Next::End => break,
         };
-        let (inputs, outputs) = board.windows(index, steps);
+        let (inputs, outputs) = state.windows(index, steps);
         // A GPU block's `queued` cursors move before its work is done, and a CPU block's after.
         if node.on_gpu() {
-            board.advance(index, steps, &inputs, &outputs);
+            state.advance(index, steps, &inputs, &outputs);
         }
         // Items count from 1, so the one item of history starts as zero.
         for window in &inputs {
@@ -48,11 +48,11 @@ fn work(board: &Board, index: usize) -> u64 {
             slot.with_mut(|item| unsafe { *item = position });
         }
         if !node.on_gpu() {
-            board.advance(index, steps, &inputs, &outputs);
+            state.advance(index, steps, &inputs, &outputs);
         }
-        board.finish(index);
+        state.finish(index);
     }
-    board.progress[index].closed.store(true, SeqCst);
+    state.progress[index].closed.store(true, SeqCst);
     position
 }
 
@@ -61,7 +61,7 @@ fn slots<'a>(window: &Window<'a>) -> impl Iterator<Item = &'a loom::cell::Unsafe
 }
 
 /// A source, and a sink that has a history and takes two items in a step, but one in its last.
-fn source_and_sink(on_gpu: [bool; 2], sink_steps: u64) -> Board {
+fn source_and_sink(on_gpu: [bool; 2], sink_steps: u64) -> FlowState {
     let node = |on_gpu, limit, shape: Shape| {
         let (inputs, outputs) = (vec![0; shape.inputs.len()], vec![0; shape.outputs.len()]);
         Node { on_gpu, limit, shape, inputs, outputs, turn_steps: 2 }
@@ -71,7 +71,8 @@ fn source_and_sink(on_gpu: [bool; 2], sink_steps: u64) -> Board {
     let sink = Shape { inputs: vec![takes], outputs: vec![], short_last_step: true };
     let nodes = vec![node(on_gpu[0], ITEMS, source), node(on_gpu[1], sink_steps, sink)];
     let [writer, reader] = [0, 1].map(|node| End { node, port: 0 });
-    Board::new(nodes, vec![Link { writer, readers: vec![reader], plan: CAPACITY }], &()).unwrap()
+    FlowState::new(nodes, vec![Link { writer, readers: vec![reader], plan: CAPACITY }], &())
+        .unwrap()
 }
 
 #[test]
@@ -82,23 +83,23 @@ fn a_reader_sees_each_item_and_no_writer_comes_too_early() {
             let mut model = loom::model::Builder::new();
             model.preemption_bound = Some(2);
             model.check(move || {
-                let board = Arc::new(source_and_sink(on_gpu, sink_steps));
-                let its_board = board.clone();
+                let state = Arc::new(source_and_sink(on_gpu, sink_steps));
+                let its_board = state.clone();
                 let source = loom::thread::spawn(move || work(&its_board, 0));
-                assert_eq!(work(&board, 1), expected);
+                assert_eq!(work(&state, 1), expected);
                 source.join().unwrap();
             });
         }
     }
 }
 
-/// Stands in for what the board uses of the driver.
+/// Stands in for what the shared state uses of the driver.
 pub mod driver {
     pub type Result<T> = std::result::Result<T, ()>;
     pub type Stream = ();
 }
 
-/// Stands in for what the board uses of the rest of the flow.
+/// Stands in for what the shared state uses of the rest of the flow.
 pub mod flow {
     pub struct Window<'a> {
         pub ring: &'a std::sync::Arc<ring::Ring>,

@@ -1,4 +1,4 @@
-//! A ring's memory. Who may touch which part of it is decided in `run::board`.
+//! A ring's memory. Who may touch which part of it is decided in `run::state`.
 //!
 //! Byte `n` of a stream stands at offset `n % size`, and the bytes from `size` on are those from 0
 //! on again, so a window that starts anywhere is contiguous and the size need not be a multiple of

@@ -9,7 +9,7 @@ use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use std::thread::{self, Thread};
 use std::time::Duration;
 
-use super::board::Board;
+use super::state::FlowState;
 use crate::driver::{self, Process};
 use crate::flow::Error;
 
@@ -18,7 +18,7 @@ use crate::flow::Error;
 pub const PATIENCE: Duration = Duration::from_micros(100);
 
 pub struct Control {
-    pub board: Board,
+    pub state: FlowState,
     pub process: Process,
     threads: OnceLock<Threads>,
     /// What has gone wrong, with the one to report first.
@@ -56,9 +56,9 @@ impl Alarm {
 }
 
 impl Control {
-    pub fn new(board: Board) -> driver::Result<Self> {
+    pub fn new(state: FlowState) -> driver::Result<Self> {
         Ok(Self {
-            board,
+            state,
             process: Process::this(),
             threads: OnceLock::new(),
             errors: Mutex::default(),
@@ -82,7 +82,7 @@ impl Control {
 
     pub fn wake_neighbours(&self, node: usize) {
         if let Some(threads) = self.threads.get() {
-            self.board.neighbours(node).for_each(|other| threads.nodes[other].unpark());
+            self.state.neighbours(node).for_each(|other| threads.nodes[other].unpark());
         }
     }
 
@@ -97,14 +97,14 @@ impl Control {
 
     /// Says that a node has ended, and that nothing of its work is in flight.
     pub fn close(&self, node: usize) {
-        self.board.progress[node].closed.store(true, SeqCst);
+        self.state.progress[node].closed.store(true, SeqCst);
         self.wake_neighbours(node);
         self.wake_scheduler();
     }
 
     /// Ends the sources, and lets the rest drain.
     pub fn stop(&self) {
-        self.board.stopping.store(true, SeqCst);
+        self.state.stopping.store(true, SeqCst);
         self.stop_alarm.ring();
         self.wake_all();
     }
@@ -143,7 +143,7 @@ impl Control {
 
     /// What becomes readable when no more is wanted of a node.
     pub fn hangup(&self, node: usize) -> BorrowedFd<'_> {
-        let is_source = self.board.nodes[node].is_source();
+        let is_source = self.state.nodes[node].is_source();
         let alarm = if is_source { &self.stop_alarm } else { &self.abort_alarm };
         alarm.reader.as_fd()
     }

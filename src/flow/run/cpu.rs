@@ -4,15 +4,15 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::time::Instant;
 use std::{mem, slice, thread};
 
-use super::board::Next;
 use super::control::{Control, PATIENCE};
+use super::state::Next;
 use crate::flow::cpu_work::Produced;
 use crate::flow::error::{discard, guard};
 use crate::flow::{CpuBlock, CpuWork, Error};
 
 pub fn run(control: &Control, index: usize, mut block: Box<dyn CpuBlock>) {
     control.wait_for_release();
-    let (node, progress) = (&control.board.nodes[index], &control.board.progress[index]);
+    let (node, progress) = (&control.state.nodes[index], &control.state.progress[index]);
     let worked = work_until_end(control, index, &mut *block);
     if control.process.check().is_err() {
         // The block forked, and this is the child, which has no rings and no other threads.
@@ -35,10 +35,10 @@ pub fn run(control: &Control, index: usize, mut block: Box<dyn CpuBlock>) {
 }
 
 fn work_until_end(control: &Control, index: usize, block: &mut dyn CpuBlock) -> Result<(), Error> {
-    let phase = &control.board.progress[index].phase;
+    let phase = &control.state.progress[index].phase;
     let mut idle_since = Instant::now();
     while !control.is_aborted() {
-        match control.board.next(index) {
+        match control.state.next(index) {
             Next::Steps(steps) => {
                 phase.fetch_add(1, SeqCst);
                 if call(control, index, block, steps)? {
@@ -66,9 +66,9 @@ fn call(
     block: &mut dyn CpuBlock,
     steps: usize,
 ) -> Result<bool, Error> {
-    let board = &control.board;
-    let (node, progress) = (&board.nodes[index], &board.progress[index]);
-    let (inputs, mut outputs) = board.windows(index, steps);
+    let state = &control.state;
+    let (node, progress) = (&state.nodes[index], &state.progress[index]);
+    let (inputs, mut outputs) = state.windows(index, steps);
     // SAFETY: the items of an input window have been written, by work that has finished, and stay
     // as they are until this node's cursor moves.
     let read = inputs.iter().map(|window| unsafe {
@@ -109,8 +109,8 @@ fn call(
         .zip(&node.shape.outputs)
         .map(|(window, port)| window.len.div_ceil(port.per_step));
     let steps = if node.is_source() { given.max().unwrap_or(steps) } else { steps };
-    board.advance(index, steps, &inputs, &outputs);
-    board.finish(index);
+    state.advance(index, steps, &inputs, &outputs);
+    state.finish(index);
     control.wake_neighbours(index);
     Ok(ended)
 }

@@ -1,15 +1,15 @@
 //! A flow at work: a thread for each CPU block, and one for all the GPU blocks.
 
-mod board;
 mod control;
 mod cpu;
+mod gpu;
 mod scheduler;
 mod start;
-mod station;
+mod state;
 mod stopwatch;
 mod tally;
 
-/// What the board is built on. tests/flow/orderings.rs puts loom's in their place.
+/// What the shared state is built on. tests/flow/orderings.rs puts loom's in their place.
 mod sync {
     pub use std::sync::atomic::{AtomicBool, AtomicU64};
 }
@@ -69,7 +69,7 @@ impl Running {
         let elapsed = self.join();
         match self.control.take_error() {
             Some(error) => Err(error),
-            None => Ok(tally::report(&self.control.board, elapsed)),
+            None => Ok(tally::report(&self.control.state, elapsed)),
         }
     }
 
@@ -94,6 +94,6 @@ impl Drop for Running {
 
 impl fmt::Debug for Running {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Running({} blocks)", self.control.board.nodes.len())
+        write!(f, "Running({} blocks)", self.control.state.nodes.len())
     }
 }

@@ -7,10 +7,10 @@ use std::sync::{Arc, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use super::board::Board;
 use super::control::{Control, Threads};
+use super::gpu::GpuRunner;
 use super::scheduler::Scheduler;
-use super::station::Station;
+use super::state::FlowState;
 use super::{Latch, Running, cpu};
 use crate::driver::{self, Gpu};
 use crate::flow::block::Code;
@@ -23,7 +23,7 @@ use crate::flow::{CpuBlock, Error, Setup};
 const GRACE: Duration = Duration::from_secs(1);
 
 /// The CPU blocks' threads, by node. Each sends its node's number as it ends.
-struct Crew {
+struct CpuThreads {
     threads: HashMap<usize, JoinHandle<()>>,
     ended: Receiver<usize>,
 }
@@ -32,15 +32,15 @@ impl Running {
     pub(in crate::flow) fn start(gpu: &Gpu, layout: Layout, drafts: Drafts) -> Result<Self, Error> {
         let _current = gpu.make_current()?;
         let Layout { nodes, code, links } = layout;
-        let control = Arc::new(Control::new(Board::new(nodes, links, &gpu.stream()?)?)?);
-        let nodes = &control.board.nodes;
-        let mut scheduler = Scheduler { control: control.clone(), stations: Vec::new() };
+        let control = Arc::new(Control::new(FlowState::new(nodes, links, &gpu.stream()?)?)?);
+        let nodes = &control.state.nodes;
+        let mut scheduler = Scheduler { control: control.clone(), runners: Vec::new() };
         let (mut setup, mut cpu_blocks) = (Setup { gpu, modules: HashMap::new() }, Vec::new());
         for (index, (node, code)) in nodes.iter().zip(code).enumerate() {
-            scheduler.stations.push(match code {
+            scheduler.runners.push(match code {
                 Code::Gpu(mut block) => {
                     guard(&node.name, || block.start(&mut setup))?;
-                    Some(Station::new(gpu, index, node.lanes, block)?)
+                    Some(GpuRunner::new(gpu, index, node.streams, block)?)
                 }
                 Code::Cpu(block) => {
                     cpu_blocks.push((index, block));
@@ -54,19 +54,22 @@ impl Running {
             guard(&nodes[*index].name, || block.start())?;
         }
 
-        let crew = Crew::spawn(&control, cpu_blocks);
-        let cpu_threads: HashMap<_, _> =
-            crew.threads.iter().map(|(&index, handle)| (index, handle.thread().clone())).collect();
+        let cpu_threads = CpuThreads::spawn(&control, cpu_blocks);
+        let by_node: HashMap<_, _> = cpu_threads
+            .threads
+            .iter()
+            .map(|(&index, handle)| (index, handle.thread().clone()))
+            .collect();
         let ended = Arc::new(Latch::default());
         let (its_gpu, latch) = (gpu.clone(), ended.clone());
-        let thread =
-            spawn("doorbell-flow", move || supervise(&its_gpu, scheduler, crew, drafts, &latch))
-                .map_err(|error| control.abort(error.into()))
-                .ok();
+        let thread = spawn("doorbell-flow", move || {
+            supervise(&its_gpu, scheduler, cpu_threads, drafts, &latch)
+        })
+        .map_err(|error| control.abort(error.into()))
+        .ok();
         let scheduler =
             thread.as_ref().map_or_else(thread::current, |handle| handle.thread().clone());
-        let nodes =
-            (0..nodes.len()).map(|index| cpu_threads.get(&index).unwrap_or(&scheduler).clone());
+        let nodes = (0..nodes.len()).map(|index| by_node.get(&index).unwrap_or(&scheduler).clone());
         control.release(Threads { nodes: nodes.collect(), scheduler });
         match thread {
             Some(_) => Ok(Self { control, ended, thread }),
@@ -79,7 +82,7 @@ impl Running {
 fn supervise(
     gpu: &Gpu,
     mut scheduler: Scheduler,
-    crew: Crew,
+    cpu_threads: CpuThreads,
     drafts: Drafts,
     ended: &Latch,
 ) -> Duration {
@@ -90,13 +93,13 @@ fn supervise(
     let elapsed = start.elapsed();
     if control.process.check().is_err() {
         // A block forked, and this is the child, in which no other thread exists.
-        std::mem::forget((crew, drafts));
+        std::mem::forget((cpu_threads, drafts));
         return elapsed;
     }
-    let was_stopped = control.board.stopping.load(SeqCst);
+    let was_stopped = control.state.stopping.load(SeqCst);
     outcome.map_or_else(|error| control.abort(error), |()| control.stop());
     drop(scheduler);
-    crew.gather();
+    cpu_threads.join();
     if !control.is_aborted() {
         drafts
             .finish(was_stopped || control.has_error())
@@ -108,7 +111,7 @@ fn supervise(
     elapsed
 }
 
-impl Crew {
+impl CpuThreads {
     /// A thread that cannot be started aborts the flow.
     fn spawn(control: &Arc<Control>, blocks: Vec<(usize, Box<dyn CpuBlock>)>) -> Self {
         let ((sender, ended), mut threads) = (mpsc::channel(), HashMap::new());
@@ -126,7 +129,7 @@ impl Crew {
         Self { threads, ended }
     }
 
-    fn gather(mut self) {
+    fn join(mut self) {
         let deadline = Instant::now() + GRACE;
         while let Ok(index) =
             self.ended.recv_timeout(deadline.saturating_duration_since(Instant::now()))

@@ -1,19 +1,19 @@
-//! Reading a finished flow's report off its board.
+//! Reading a finished flow's report off its shared state.
 
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
-use super::board::{Board, Cursor};
+use super::state::{Cursor, FlowState};
 use crate::flow::{BlockReport, Report};
 
-pub fn report(board: &Board, elapsed: Duration) -> Report {
+pub fn report(state: &FlowState, elapsed: Duration) -> Report {
     let mut report = Report { elapsed, blocks: Vec::new(), bytes_up: 0, bytes_down: 0 };
-    for (index, (node, progress)) in board.nodes.iter().zip(&board.progress).enumerate() {
+    for (index, (node, progress)) in state.nodes.iter().zip(&state.progress).enumerate() {
         let bytes = |link: usize, cursor: &Cursor| {
-            cursor.queued.load(SeqCst) * board.rings[link].item.size() as u64
+            cursor.queued.load(SeqCst) * state.rings[link].item.size() as u64
         };
         let on_host = |links: &[usize], cursors: &[Cursor]| -> u64 {
-            let ports = links.iter().zip(cursors).filter(|(link, _)| board.rings[**link].on_host());
+            let ports = links.iter().zip(cursors).filter(|(link, _)| state.rings[**link].on_host());
             ports.map(|(&link, cursor)| bytes(link, cursor)).sum()
         };
         if node.on_gpu() {
@@ -31,7 +31,7 @@ pub fn report(board: &Board, elapsed: Duration) -> Report {
             bytes: bytes(link, cursor),
             calls: progress.calls.load(SeqCst),
             busy: Duration::from_nanos(progress.busy_ns.load(SeqCst)).min(elapsed),
-            unread: (0..node.inputs.len()).map(|port| board.unread(index, port)).sum(),
+            unread: (0..node.inputs.len()).map(|port| state.unread(index, port)).sum(),
         });
     }
     report

@@ -1,7 +1,7 @@
 //! Launches of one kernel that go to the GPU as one graph, with new arguments each time.
 //!
 //! Changing a node's arguments only writes to the driver's memory, so it costs the CPU a small part
-//! of what a launch does, and the whole series rings one doorbell.
+//! of what a launch does, and the whole graph rings one doorbell.
 
 use std::ffi::c_void;
 use std::{ptr, slice};
@@ -83,20 +83,20 @@ impl SavedLaunch {
 }
 
 /// A graph that runs a kernel a fixed number of times, one after another.
-pub(crate) struct Series {
+pub(crate) struct LaunchGraph {
     handles: Handles,
     nodes: Vec<Handle<sys::CUgraphNode_st>>,
     /// Always the same, since older drivers cannot change a node's kernel.
     kernel: Kernel,
 }
 
-impl Series {
+impl LaunchGraph {
     /// Whether the driver can change a node's arguments.
     pub fn is_supported(gpu: &Gpu) -> bool {
         gpu.driver().api().cuGraphExecKernelNodeSetParams.get().is_ok()
     }
 
-    /// A series as long as `launches`. Nothing runs.
+    /// A graph as long as `launches`. Nothing runs.
     ///
     /// # Safety
     /// Their arguments must match the kernel's parameters.
@@ -122,7 +122,7 @@ impl Series {
     /// before keep their arguments.
     ///
     /// # Safety
-    /// As for [`SavedLaunch::launch`], and the series must outlive the work too.
+    /// As for [`SavedLaunch::launch`], and the graph must outlive the work too.
     pub unsafe fn launch(&mut self, launches: &[SavedLaunch], queue: Queue<'_>) -> Result<()> {
         assert_eq!(launches.len(), self.nodes.len(), "a node left out would run again");
         let (gpu, exec) = (&self.handles.gpu, self.handles.exec.0);
@@ -137,8 +137,8 @@ impl Series {
     }
 }
 
-impl std::fmt::Debug for Series {
+impl std::fmt::Debug for LaunchGraph {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "Series({} launches)", self.nodes.len())
+        write!(f, "LaunchGraph({} launches)", self.nodes.len())
     }
 }

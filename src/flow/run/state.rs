@@ -52,7 +52,7 @@ pub struct Progress {
     pub busy_ns: Counter,
 }
 
-pub struct Board {
+pub struct FlowState {
     pub nodes: Vec<Node>,
     pub progress: Vec<Progress>,
     pub links: Vec<Link>,
@@ -72,7 +72,7 @@ pub enum Next {
 
 pub type Windows<'a> = SmallVec<[Window<'a>; 2]>;
 
-impl Board {
+impl FlowState {
     pub fn new(nodes: Vec<Node>, links: Vec<Link>, stream: &Stream) -> Result<Self> {
         let rings = links.iter().map(|link| Ring::new(&link.plan, stream).map(Arc::new));
         let cursors = |ports: &[usize]| ports.iter().map(|_| Cursor::default()).collect();
@@ -153,7 +153,7 @@ impl Board {
         self.written(writer).queued.load(SeqCst) - read
     }
 
-    /// The input and the output windows of a node's next call. [`Board::next`] must have allowed
+    /// The input and the output windows of a node's next call. [`FlowState::next`] must have allowed
     /// the steps.
     pub fn windows(&self, index: usize, steps: usize) -> (Windows<'_>, Windows<'_>) {
         let (node, progress) = (&self.nodes[index], &self.progress[index]);

@@ -1,6 +1,6 @@
 //! Sharing the numbered pieces of one job among threads, without a lock between pieces.
 //!
-//! Piece numbers count up for the life of the board and are never reused, so a thread that was
+//! Piece numbers count up for the life of the queue and are never reused, so a thread that was
 //! descheduled in one job cannot claim a piece of the next by mistake.
 
 use std::marker::PhantomData;
@@ -16,7 +16,7 @@ pub(super) type Task<'a> = dyn Fn(usize) + Sync + 'a;
 #[repr(align(128))]
 struct Counter(AtomicU64);
 
-pub(super) struct Board {
+pub(super) struct WorkQueue {
     /// The first piece that nobody has claimed.
     next: Counter,
     /// The first piece that may not be claimed yet.
@@ -29,15 +29,15 @@ pub(super) struct Board {
 
 /// The owner's handle on the job in progress. Dropping it waits for the pieces that are claimed.
 pub(super) struct Job<'a> {
-    board: &'a Board,
+    work_queue: &'a WorkQueue,
     first: u64,
     /// How many pieces from the start are known to be finished.
     finished: usize,
     task: PhantomData<&'a Task<'a>>,
 }
 
-impl Board {
-    /// A board on which `window` pieces may be open and unfinished at once.
+impl WorkQueue {
+    /// A work queue on which `window` pieces may be open and unfinished at once.
     pub(super) fn new(window: usize) -> Self {
         Self {
             next: Counter(AtomicU64::new(0)),
@@ -50,13 +50,13 @@ impl Board {
     /// Posts a job with no piece open yet.
     ///
     /// # Safety
-    /// The board must have no other job, and the result must be dropped, not forgotten.
+    /// The work queue must have no other job, and the result must be dropped, not forgotten.
     pub(super) unsafe fn post<'a>(&'a self, task: &'a Task<'a>) -> Job<'a> {
         let first = self.limit.0.load(Relaxed);
         // SAFETY: the task is called only for a claimed piece, and `Job::drop` waits for those.
         let task = unsafe { std::mem::transmute::<&Task<'a>, &'static Task<'static>>(task) };
         *self.task.write().unwrap_or_else(PoisonError::into_inner) = Some((first, task));
-        Job { board: self, first, finished: 0, task: PhantomData }
+        Job { work_queue: self, first, finished: 0, task: PhantomData }
     }
 
     /// Claims one open piece and does it. Returns whether there was one.
@@ -79,16 +79,16 @@ impl Board {
 impl Job<'_> {
     /// Lets the first `count` pieces be claimed, and returns how many are waiting for a thread.
     pub(super) fn open(&mut self, count: usize) -> usize {
-        debug_assert!(count <= self.finished + self.board.finished.len());
+        debug_assert!(count <= self.finished + self.work_queue.finished.len());
         let limit = self.first + count as u64;
-        self.board.limit.0.fetch_max(limit, Release);
-        limit.saturating_sub(self.board.next.0.load(Relaxed)) as usize
+        self.work_queue.limit.0.fetch_max(limit, Release);
+        limit.saturating_sub(self.work_queue.next.0.load(Relaxed)) as usize
     }
 
     /// How many pieces from the start are finished, with no gap.
     pub(super) fn finished(&mut self) -> usize {
         let mut piece = self.first + self.finished as u64;
-        while self.board.slot(piece).load(Acquire) == piece + 1 {
+        while self.work_queue.slot(piece).load(Acquire) == piece + 1 {
             piece += 1;
         }
         self.finished = (piece - self.first) as usize;
@@ -99,10 +99,10 @@ impl Job<'_> {
 impl Drop for Job<'_> {
     fn drop(&mut self) {
         // Take every piece that is still open, so that nobody starts one.
-        let claimed = self.board.next.0.swap(self.board.limit.0.load(Relaxed), Relaxed);
+        let claimed = self.work_queue.next.0.swap(self.work_queue.limit.0.load(Relaxed), Relaxed);
         while self.first + (self.finished() as u64) < claimed {
             yield_now();
         }
-        *self.board.task.write().unwrap_or_else(PoisonError::into_inner) = None;
+        *self.work_queue.task.write().unwrap_or_else(PoisonError::into_inner) = None;
     }
 }

@@ -8,7 +8,7 @@ use std::sync::{Arc, OnceLock};
 use std::thread::{self, JoinHandle, Thread};
 use std::time::{Duration, Instant};
 
-use super::board::Board;
+use super::work_queue::WorkQueue;
 use crate::driver::{Error, Process, Result};
 use crate::platform::host::keep_thread_on;
 
@@ -19,14 +19,14 @@ const FAN_OUT: usize = 3;
 /// How long a worker looks for its next piece before it sleeps: about one long DMA.
 const PATIENCE: Duration = Duration::from_micros(150);
 
-pub(super) struct Crew {
+pub(super) struct WorkerPool {
     shared: Arc<Shared>,
     threads: Vec<JoinHandle<()>>,
     process: Process,
 }
 
 struct Shared {
-    boards: Vec<Board>,
+    work_queues: Vec<WorkQueue>,
     workers: Vec<Worker>,
     /// How many more workers should be woken.
     wanted: AtomicUsize,
@@ -39,30 +39,34 @@ struct Worker {
     asleep: AtomicBool,
 }
 
-impl Crew {
-    /// Starts `workers` threads that serve `boards` boards, on `cpus` if those are given.
-    pub(super) fn start(workers: usize, boards: usize, cpus: Option<&[usize]>) -> Result<Self> {
+impl WorkerPool {
+    /// Starts `workers` threads that serve that many work queues, on `cpus` if those are given.
+    pub(super) fn start(
+        workers: usize,
+        work_queues: usize,
+        cpus: Option<&[usize]>,
+    ) -> Result<Self> {
         let shared = Arc::new(Shared {
-            boards: (0..boards).map(|_| Board::new(WINDOW)).collect(),
+            work_queues: (0..work_queues).map(|_| WorkQueue::new(WINDOW)).collect(),
             workers: (0..workers).map(|_| Worker::default()).collect(),
             wanted: AtomicUsize::new(0),
             stop: AtomicBool::new(false),
         });
-        let mut crew = Self { shared, threads: Vec::new(), process: Process::this() };
+        let mut pool = Self { shared, threads: Vec::new(), process: Process::this() };
         for index in 0..workers {
-            let (shared, cpus) = (crew.shared.clone(), cpus.map(Vec::from));
+            let (shared, cpus) = (pool.shared.clone(), cpus.map(Vec::from));
             let spawned = thread::Builder::new().name("doorbell-copy".into()).spawn(move || {
                 // Failing this costs only speed.
                 let _ = cpus.as_deref().map(keep_thread_on);
                 shared.serve(index);
             });
-            crew.threads.push(spawned.map_err(Error::io("start a thread for Copier"))?);
+            pool.threads.push(spawned.map_err(Error::io("start a thread for Copier"))?);
         }
-        Ok(crew)
+        Ok(pool)
     }
 
-    pub(super) fn board(&self, index: usize) -> &Board {
-        &self.shared.boards[index]
+    pub(super) fn work_queue(&self, index: usize) -> &WorkQueue {
+        &self.shared.work_queues[index]
     }
 
     pub(super) fn workers(&self) -> usize {
@@ -70,15 +74,15 @@ impl Crew {
     }
 
     /// Sees to it that `count` workers are awake, or all if there are fewer.
-    pub(super) fn rouse(&self, count: usize) {
+    pub(super) fn wake(&self, count: usize) {
         let awake =
             self.shared.workers.iter().filter(|worker| !worker.asleep.load(Relaxed)).count();
         self.shared.wanted.store(count.min(self.threads.len()).saturating_sub(awake), Relaxed);
         self.shared.wake(FAN_OUT);
     }
 
-    /// Wakes at once, from this thread, those that [`Crew::rouse`] left for others to wake.
-    pub(super) fn rouse_all(&self) {
+    /// Wakes at once, from this thread, those that [`WorkerPool::wake`] left for others to wake.
+    pub(super) fn wake_all(&self) {
         self.shared.wake(usize::MAX);
     }
 }
@@ -102,9 +106,14 @@ impl Shared {
     fn serve(&self, index: usize) {
         let me = &self.workers[index];
         me.thread.get_or_init(thread::current);
-        // Workers start at different boards, so that two jobs get a share each.
-        let boards =
-            || self.boards.iter().cycle().skip(index % self.boards.len()).take(self.boards.len());
+        // Workers start at different work queues, so that two jobs get a share each.
+        let work_queues = || {
+            self.work_queues
+                .iter()
+                .cycle()
+                .skip(index % self.work_queues.len())
+                .take(self.work_queues.len())
+        };
         while !self.stop.load(Relaxed) {
             me.asleep.store(true, Relaxed);
             thread::park();
@@ -112,7 +121,7 @@ impl Shared {
             self.wake(FAN_OUT);
             let mut last_piece = Instant::now();
             loop {
-                if boards().any(Board::work) {
+                if work_queues().any(WorkQueue::work) {
                     last_piece = Instant::now();
                 } else if last_piece.elapsed() < PATIENCE {
                     std::hint::spin_loop();
@@ -124,7 +133,7 @@ impl Shared {
     }
 }
 
-impl Drop for Crew {
+impl Drop for WorkerPool {
     fn drop(&mut self) {
         let threads = std::mem::take(&mut self.threads);
         if self.process.check().is_err() {

@@ -12,9 +12,9 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use super::board::Job;
-use super::crew::{Crew, WINDOW};
 use super::pin;
+use super::work_queue::Job;
+use super::worker_pool::{WINDOW, WorkerPool};
 use crate::driver::{
     DeviceBuffer, DeviceSlice, Error, Event, EventFlags, Gpu, Handle, Pinned, PinnedSlice, Queue,
     Result, Stream,
@@ -26,7 +26,7 @@ const LARGEST_PIECE: usize = 256 * KIB;
 /// A download's first and last runs.
 const SHORTEST_RUN: usize = 512 * KIB;
 const LONGEST_RUN: usize = 8 * MIB;
-/// How far the threads must be ahead of the DMA for [`Piece::ahead`].
+/// How far the threads must be ahead of the DMA for [`StagedPiece::ahead`].
 const LEAD: usize = 2 * MIB;
 /// The part of the ring that an upload uses. It should stay in the last-level cache, and its first
 /// lap, which finds it cold, should be a small part of the transfer.
@@ -37,7 +37,7 @@ const FENCES: usize = 8;
 const BYTES_PER_WORKER: usize = 256 * KIB;
 
 /// One piece of a transfer, for a thread to copy.
-pub(super) struct Piece {
+pub(super) struct StagedPiece {
     /// Where it is in the transfer.
     pub(super) bytes: Range<usize>,
     /// Its place in the ring, which the thread has to itself.
@@ -47,11 +47,11 @@ pub(super) struct Piece {
 }
 
 /// Copies a piece to or from the ring. It runs on any thread, and must not panic.
-pub(super) type Stage<'a> = dyn Fn(Piece) -> Result<()> + Sync + 'a;
+pub(super) type Stage<'a> = dyn Fn(StagedPiece) -> Result<()> + Sync + 'a;
 
-pub(super) struct Lane {
-    /// Which of the crew's boards is this lane's.
-    board: usize,
+pub(super) struct StagingRing {
+    /// Which of the pool's work queues is this ring's.
+    work_queue: usize,
     ring: Pinned<u8>,
     stream: Stream,
     fences: Vec<Event>,
@@ -99,19 +99,19 @@ impl Plan {
     }
 }
 
-/// What the pump and the threads tell each other.
+/// What the caller and the workers tell each other.
 #[derive(Default)]
-struct News {
+struct Status {
     /// A piece that fails says why here, before it counts as finished.
     failure: OnceLock<Error>,
     ahead: AtomicBool,
 }
 
 /// A transfer in progress.
-struct Pump<'q> {
-    lane: &'q Lane,
-    crew: &'q Crew,
-    news: &'q News,
+struct Transfer<'q> {
+    staging: &'q StagingRing,
+    pool: &'q WorkerPool,
+    status: &'q Status,
     plan: Plan,
     queue: Queue<'q>,
     on_gpu: DeviceSlice<'q, u8>,
@@ -124,11 +124,17 @@ struct Pump<'q> {
     idle_since: Option<Instant>,
 }
 
-impl Lane {
-    pub(super) fn new(gpu: &Gpu, board: usize, bytes: usize) -> Result<Self> {
+impl StagingRing {
+    pub(super) fn new(gpu: &Gpu, work_queue: usize, bytes: usize) -> Result<Self> {
         let fences =
             (0..FENCES).map(|_| gpu.event(EventFlags::NO_TIMING)).collect::<Result<_>>()?;
-        Ok(Self { board, ring: pin(gpu, bytes)?, stream: gpu.stream()?, fences, scratch: None })
+        Ok(Self {
+            work_queue,
+            ring: pin(gpu, bytes)?,
+            stream: gpu.stream()?,
+            fences,
+            scratch: None,
+        })
     }
 
     /// The ring, for other uses between transfers.
@@ -136,7 +142,7 @@ impl Lane {
         &mut self.ring
     }
 
-    /// Device memory of this lane's own, which is allocated when it is first asked for.
+    /// Device memory of this ring's own, which is allocated when it is first asked for.
     pub(super) fn scratch(&mut self, bytes: usize) -> Result<DeviceBuffer<u8>> {
         let scratch = self.scratch.take().map_or_else(|| self.stream.gpu().alloc(bytes), Ok)?;
         Ok(self.scratch.insert(scratch).clone())
@@ -144,52 +150,52 @@ impl Lane {
 
     pub(super) fn upload(
         &mut self,
-        crew: &Crew,
+        pool: &WorkerPool,
         fill: &Stage<'_>,
         to: DeviceSlice<'_, u8>,
     ) -> Result<()> {
         let lap = (to.len() / 8).clamp(*UPLOAD_RING.start(), *UPLOAD_RING.end());
         let plan = Plan::new(to.len(), self.ring.len().min(lap));
-        self.transfer(crew, fill, to, plan, |pump, job| pump.upload(job))
+        self.transfer(pool, fill, to, plan, |transfer, job| transfer.upload(job))
     }
 
     pub(super) fn download(
         &mut self,
-        crew: &Crew,
+        pool: &WorkerPool,
         from: DeviceSlice<'_, u8>,
         drain: &Stage<'_>,
     ) -> Result<()> {
-        self.transfer(crew, drain, from, Plan::new(from.len(), self.ring.len()), |pump, job| {
-            pump.download(job)
+        self.transfer(pool, drain, from, Plan::new(from.len(), self.ring.len()), |transfer, job| {
+            transfer.download(job)
         })
     }
 
     fn transfer(
         &mut self,
-        crew: &Crew,
+        pool: &WorkerPool,
         stage: &Stage<'_>,
         on_gpu: DeviceSlice<'_, u8>,
         plan: Plan,
-        run: impl FnOnce(&mut Pump<'_>, &mut Job<'_>) -> Result<()>,
+        run: impl FnOnce(&mut Transfer<'_>, &mut Job<'_>) -> Result<()>,
     ) -> Result<()> {
-        let (lane, news) = (&*self, News::default());
-        let ring = &Handle(lane.ring.as_raw());
+        let (staging, status) = (&*self, Status::default());
+        let ring = &Handle(staging.ring.as_raw());
         let task = |index| {
             let (bytes, ring) =
                 (plan.bytes(index..index + 1), ring.0.wrapping_add(plan.ring_offset(index)));
-            let ahead = news.ahead.load(Relaxed);
-            if let Err(error) = stage(Piece { bytes, ring, ahead }) {
-                let _ = news.failure.set(error);
+            let ahead = status.ahead.load(Relaxed);
+            if let Err(error) = stage(StagedPiece { bytes, ring, ahead }) {
+                let _ = status.failure.set(error);
             }
         };
-        // SAFETY: the board is this lane's, which `&mut self` keeps to one job, and `job` is a local.
-        let mut job = unsafe { crew.board(lane.board).post(&task) };
+        // SAFETY: the queue is this ring's, which `&mut self` keeps to one job, and `job` is a local.
+        let mut job = unsafe { pool.work_queue(staging.work_queue).post(&task) };
         let result = on_gpu.gpu().scope(|s| {
-            let (queue, in_flight) = (s.queue(&lane.stream), VecDeque::with_capacity(FENCES));
-            let mut pump = Pump {
-                lane,
-                crew,
-                news: &news,
+            let (queue, in_flight) = (s.queue(&staging.stream), VecDeque::with_capacity(FENCES));
+            let mut transfer = Transfer {
+                staging,
+                pool,
+                status: &status,
                 plan,
                 queue,
                 on_gpu,
@@ -199,23 +205,23 @@ impl Lane {
                 retired: 0,
                 idle_since: None,
             };
-            run(&mut pump, &mut job)
+            run(&mut transfer, &mut job)
         });
         drop(job);
-        news.failure.into_inner().map_or(result, Err)
+        status.failure.into_inner().map_or(result, Err)
     }
 }
 
-impl<'q> Pump<'q> {
+impl<'q> Transfer<'q> {
     fn upload(&mut self, job: &mut Job<'_>) -> Result<()> {
         let plan = self.plan;
         // While this thread copies a piece, the engine may run dry. With workers enough it only
         // steers, once the first run is off, and so has the time to wake them all itself.
-        let steers = self.crew.workers() >= 8 && plan.bytes >= 32 * MIB;
+        let steers = self.pool.workers() >= 8 && plan.bytes >= 32 * MIB;
         let patience = |sent| Duration::from_micros(if steers && sent > 0 { 300 } else { 0 });
         self.open(job, plan.window);
         if steers {
-            self.crew.rouse_all();
+            self.pool.wake_all();
         }
         while self.sent < plan.total {
             if self.retire()? {
@@ -223,10 +229,10 @@ impl<'q> Pump<'q> {
             }
             let filled = job.finished();
             // This comes after the count, so that no piece that failed is sent with stale bytes.
-            if self.news.failure.get().is_some() {
+            if self.status.failure.get().is_some() {
                 break;
             }
-            self.news.ahead.store((filled - self.moved) * plan.piece >= LEAD, Relaxed);
+            self.status.ahead.store((filled - self.moved) * plan.piece >= LEAD, Relaxed);
             // An engine that is about to run dry gets whatever is ready. Otherwise runs grow.
             let longest = plan.run(self.sent, LONGEST_RUN);
             let ready = (filled - self.sent).min(longest);
@@ -271,7 +277,7 @@ impl<'q> Pump<'q> {
                 })?;
                 // The workers wake while the first run is on its way.
                 if self.sent == run {
-                    self.crew.rouse(plan.bytes / BYTES_PER_WORKER);
+                    self.pool.wake(plan.bytes / BYTES_PER_WORKER);
                 }
             } else {
                 self.help(Duration::ZERO);
@@ -284,7 +290,7 @@ impl<'q> Pump<'q> {
     fn open(&self, job: &mut Job<'_>, count: usize) {
         let waiting = job.open(count.min(self.plan.total));
         if waiting > 0 {
-            self.crew.rouse(waiting * self.plan.piece / BYTES_PER_WORKER);
+            self.pool.wake(waiting * self.plan.piece / BYTES_PER_WORKER);
         }
     }
 
@@ -294,9 +300,9 @@ impl<'q> Pump<'q> {
         count: usize,
         copy: impl FnOnce(Queue<'q>, *mut u8, DeviceSlice<'q, u8>) -> Result<()>,
     ) -> Result<()> {
-        let ring = self.lane.ring.as_raw().wrapping_add(self.plan.ring_offset(self.sent));
+        let ring = self.staging.ring.as_raw().wrapping_add(self.plan.ring_offset(self.sent));
         copy(self.queue, ring, self.on_gpu.slice(self.plan.bytes(self.sent..self.sent + count))?)?;
-        self.queue.record(&self.lane.fences[(self.retired + self.in_flight.len()) % FENCES])?;
+        self.queue.record(&self.staging.fences[(self.retired + self.in_flight.len()) % FENCES])?;
         self.sent += count;
         self.in_flight.push_back(self.sent);
         self.idle_since = None;
@@ -307,7 +313,7 @@ impl<'q> Pump<'q> {
     fn retire(&mut self) -> Result<bool> {
         let before = self.retired;
         while let Some(&end) = self.in_flight.front()
-            && self.lane.fences[self.retired % FENCES].is_done()?
+            && self.staging.fences[self.retired % FENCES].is_done()?
         {
             self.in_flight.pop_front();
             (self.moved, self.retired, self.idle_since) = (end, self.retired + 1, None);
@@ -319,7 +325,7 @@ impl<'q> Pump<'q> {
     /// long, as when other work has the copy engine or a worker has lost its CPU, it stops spinning.
     fn help(&mut self, patience: Duration) {
         let idle = self.idle_since.get_or_insert_with(Instant::now).elapsed();
-        if idle >= patience && self.crew.board(self.lane.board).work() {
+        if idle >= patience && self.pool.work_queue(self.staging.work_queue).work() {
             self.idle_since = None;
         } else if idle > Duration::from_millis(1) {
             std::thread::sleep(Duration::from_micros(50));

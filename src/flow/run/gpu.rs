@@ -8,7 +8,7 @@ use std::ops::Range;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
 
-use super::board::Board;
+use super::state::FlowState;
 use super::stopwatch::Stopwatch;
 use crate::driver::{self, Event, EventFlags, Gpu, Queue, Stream};
 use crate::flow::error::guard;
@@ -18,12 +18,12 @@ use crate::flow::{Error, GpuBlock, GpuWork};
 /// The most turns that a block has in flight. Items that come meanwhile make the next one larger.
 const DEPTH: usize = 8;
 
-pub struct Station {
+pub struct GpuRunner {
     pub node: usize,
     pub block: Box<dyn GpuBlock>,
     /// Its turns go to these in rotation.
-    pub lanes: Vec<Stream>,
-    /// One for each lane, since launches of one graph never overlap.
+    pub streams: Vec<Stream>,
+    /// One for each stream, since launches of one graph never overlap.
     launchers: Vec<Launcher>,
     in_flight: VecDeque<Turn>,
     spare_events: Vec<Event>,
@@ -41,19 +41,19 @@ struct Turn {
     abreast: usize,
 }
 
-impl Station {
+impl GpuRunner {
     pub fn new(
         gpu: &Gpu,
         node: usize,
-        lanes: usize,
+        streams: usize,
         block: Box<dyn GpuBlock>,
     ) -> driver::Result<Self> {
         let events = (0..DEPTH).map(|_| gpu.event(EventFlags::NO_TIMING));
         Ok(Self {
             node,
             block,
-            lanes: (0..lanes).map(|_| gpu.stream()).collect::<Result<_, _>>()?,
-            launchers: (0..lanes).map(|_| Launcher::default()).collect(),
+            streams: (0..streams).map(|_| gpu.stream()).collect::<Result<_, _>>()?,
+            launchers: (0..streams).map(|_| Launcher::default()).collect(),
             in_flight: VecDeque::with_capacity(DEPTH),
             spare_events: events.collect::<Result<_, _>>()?,
             turns: 0,
@@ -71,8 +71,8 @@ impl Station {
     }
 
     /// The stream of its next turn.
-    pub fn lane(&self) -> &Stream {
-        &self.lanes[self.turns as usize % self.lanes.len()]
+    pub fn next_stream(&self) -> &Stream {
+        &self.streams[self.turns as usize % self.streams.len()]
     }
 
     /// Makes `waiter` wait, on the GPU, until this block has done its first `steps` steps.
@@ -81,21 +81,21 @@ impl Station {
         // A stream runs in order, so the latest turn in each stands for those before it.
         // SAFETY: a wait names no memory.
         let queue = unsafe { Queue::new(waiter) };
-        needed.take(self.lanes.len()).try_for_each(|turn| queue.wait_for(&turn.finished))
+        needed.take(self.streams.len()).try_for_each(|turn| queue.wait_for(&turn.finished))
     }
 
-    /// Queues a turn. The board must have allowed the steps, and the waits must be in the lane.
-    pub fn take_turn(&mut self, board: &Board, steps: usize) -> Result<(), Error> {
-        let (node, progress) = (&board.nodes[self.node], &board.progress[self.node]);
-        let (number, lane) = (self.turns, self.turns as usize % self.lanes.len());
-        let (stream, launcher) = (&self.lanes[lane], &mut self.launchers[lane]);
+    /// Queues a turn. `state` must have allowed the steps, and the waits must be in the next stream.
+    pub fn take_turn(&mut self, state: &FlowState, steps: usize) -> Result<(), Error> {
+        let (node, progress) = (&state.nodes[self.node], &state.progress[self.node]);
+        let (number, index) = (self.turns, self.turns as usize % self.streams.len());
+        let (stream, launcher) = (&self.streams[index], &mut self.launchers[index]);
         let (first, start) = (progress.steps.load(SeqCst), Instant::now());
         // SAFETY: it is used only to record events, which name no memory.
         let queue = unsafe { Queue::new(stream) };
         self.stopwatch.before(number, queue)?;
         for done in (0..steps).step_by(node.call_steps) {
             let (steps, position) = (node.call_steps.min(steps - done), first + done as u64);
-            let (inputs, outputs) = board.windows(self.node, steps);
+            let (inputs, outputs) = state.windows(self.node, steps);
             let mut work = GpuWork {
                 steps,
                 position,
@@ -112,11 +112,11 @@ impl Station {
                 // streams are quiet.
                 unsafe { window.ring.mirror_on_gpu(window.offset, window.bytes(), stream) }?;
             }
-            board.advance(self.node, steps, &inputs, &outputs);
+            state.advance(self.node, steps, &inputs, &outputs);
         }
         guard(&node.name, || Ok(launcher.flush(stream)?))?;
         self.stopwatch.after(number, queue)?;
-        let finished = self.spare_events.pop().expect("a full station takes no turn");
+        let finished = self.spare_events.pop().expect("a full runner takes no turn");
         queue.record(&finished)?;
         self.in_flight.push_back(Turn {
             number,
@@ -124,7 +124,7 @@ impl Station {
             finished,
             abreast: 1,
         });
-        let abreast = self.in_flight.len().min(self.lanes.len());
+        let abreast = self.in_flight.len().min(self.streams.len());
         self.in_flight.iter_mut().for_each(|turn| turn.abreast = turn.abreast.max(abreast));
         self.turns += 1;
         if number > 0 {
@@ -134,7 +134,7 @@ impl Station {
     }
 
     /// If the oldest turn has finished, shows that to the CPU blocks and gives `true`.
-    pub fn retire(&mut self, board: &Board) -> driver::Result<bool> {
+    pub fn retire(&mut self, state: &FlowState) -> driver::Result<bool> {
         if !self.in_flight.front().map_or(Ok(false), |turn| turn.finished.is_done())? {
             return Ok(false);
         }
@@ -142,7 +142,7 @@ impl Station {
             return Ok(false);
         };
         self.spare_events.push(finished);
-        let (shape, progress) = (&board.nodes[self.node].shape, &board.progress[self.node]);
+        let (shape, progress) = (&state.nodes[self.node].shape, &state.progress[self.node]);
         for (cursor, port) in progress.inputs.iter().chain(&progress.outputs).zip(shape.ports()) {
             // A short last step has queued fewer items.
             let items = (steps.end * port.per_step as u64).min(cursor.queued.load(SeqCst));
@@ -152,8 +152,8 @@ impl Station {
     }
 
     /// The longer of its time on the GPU and the time that queueing its work took.
-    pub fn busy(&self, board: &Board) -> Duration {
-        let on_gpu = self.stopwatch.estimate(board.progress[self.node].steps.load(SeqCst));
+    pub fn busy(&self, state: &FlowState) -> Duration {
+        let on_gpu = self.stopwatch.estimate(state.progress[self.node].steps.load(SeqCst));
         on_gpu.max(self.submitting)
     }
 }

@@ -12,6 +12,7 @@ use crate::lab::{InTurns, Settings};
 use crate::platform::machine::Machine;
 use crate::report::Run;
 use crate::report::hardware::{Cuda, Observed, diagnose, diagnosis_text};
+use crate::report::screen::{LINK_RATES, screened};
 use crate::trace::explanation::count_scenes;
 use crate::trace::scenes::Scene;
 
@@ -22,6 +23,9 @@ pub struct Args {
     /// Run every sweep of `doorbell bench`, which takes minutes
     #[arg(long)]
     full: bool,
+    /// Print every table, and not only the summary
+    #[arg(long)]
+    all: bool,
     #[command(flatten)]
     limits: Limits,
     #[command(flatten)]
@@ -29,15 +33,16 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, common: &Common) -> Outcome {
-    args.views.check(Vec::new(), common)?;
+    let chosen = Views { summary: !args.all, ..args.views.clone() };
+    chosen.check(Vec::new(), common)?;
     let gpu = match Gpu::open(common.device) {
         Ok(gpu) => gpu,
         Err(error) if common.json || matches!(error, Error::NoSuchDevice { count: 1.., .. }) => {
             return Err(cannot_open(error));
         }
-        Err(error) => return show_recording(&error, &args.views, common),
+        Err(error) => return show_recording(&error, &chosen, common),
     };
-    let mut views = args.views.clone();
+    let mut views = chosen.clone();
     views.html.get_or_insert(DEFAULT_PAGE.into());
     views.save.get_or_insert("doorbell-run.json".into());
     views.check(Vec::new(), common)?;
@@ -72,19 +77,21 @@ pub fn run(args: &Args, common: &Common) -> Outcome {
 
 fn observed(run: &Run, survey: Survey) -> Observed {
     // A smaller copy is bound by its fixed cost, and says nothing of the link.
-    let rate = |id| {
-        run.results.largest(id).filter(|found| found.size >= 16 << 20).map(|found| found.median)
-    };
-    let Survey { libcuda, link_under_load, memory_node, other_processes } = survey;
+    let results = screened(run).results;
+    let [upload_gbs, download_gbs] = LINK_RATES.map(|id| {
+        let found = results.largest(id).filter(|found| found.size >= 16 << 20 && found.is_sound());
+        found.map(|found| found.median)
+    });
+    let Survey { libcuda, link_under_load, memory_node } = survey;
     Observed {
         cuda: Cuda::Working,
         libcuda,
         pci_address: run.machine.pci_address.clone(),
         integrated: run.machine.integrated == Some(true),
-        upload_gbs: rate("staging/upload/pinned"),
-        download_gbs: rate("staging/download/pinned"),
+        upload_gbs,
+        download_gbs,
         link_under_load,
-        other_processes,
+        other_processes: results.gpu_sharing.map(|sharing| sharing.other_processes),
         memory_node,
     }
 }

@@ -25,6 +25,9 @@ pub struct Views {
     /// `pipeline`'s timeline, whose flag is that command's own.
     #[arg(skip)]
     pub timeline: Option<PathBuf>,
+    /// Print one screen in place of the tables.
+    #[arg(skip)]
+    pub summary: bool,
 }
 
 impl Views {
@@ -82,6 +85,7 @@ impl Views {
         };
         let printed = print(&match runs {
             _ if common.json => json().map_err(Failure::check)?,
+            [(_, run)] if self.summary => crate::report::summary_text(run, self.save.as_deref()),
             [(_, run)] => text::run_text(run),
             _ => text::comparison_text(runs),
         });

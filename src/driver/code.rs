@@ -72,6 +72,11 @@ impl Code {
                 "This libcuda is the CUDA toolkit's stub, which is only for linking. Take its \
                  `stubs` folder out of LD_LIBRARY_PATH, and install the NVIDIA driver."
             }
+            sys::CUDA_ERROR_NO_DEVICE
+                if std::env::var_os("CUDA_VISIBLE_DEVICES").is_some_and(|list| list.is_empty()) =>
+            {
+                "The driver sees no GPU, because CUDA_VISIBLE_DEVICES is set and empty. Unset it."
+            }
             sys::CUDA_ERROR_NO_DEVICE => {
                 "The driver sees no GPU. Check nvidia-smi and CUDA_VISIBLE_DEVICES; a container \
                  needs the GPU passed in."

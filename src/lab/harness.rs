@@ -5,8 +5,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
 use super::results::five_digits;
+use super::watch::Watch;
 use super::{
-    Derived, Experiment, Failure, Figure, Outcome, Results, Sampler, Skipped, experiments,
+    Derived, Experiment, Failure, Figure, Outcome, Results, Sampler, Sharing, Skipped, experiments,
 };
 use crate::driver::{Attribute, Code, Gpu, Kernel, Module};
 use crate::platform::host::available_memory;
@@ -45,6 +46,7 @@ pub struct Lab<'a> {
     progress: &'a dyn Fn(&str),
     stop: &'a AtomicBool,
     basic: Option<Module>,
+    watch: Option<Watch>,
 }
 
 /// The seconds that `work` takes.
@@ -60,14 +62,17 @@ pub fn timed<T, E>(work: impl FnOnce() -> Result<T, E>) -> Result<f64, E> {
 impl<'a> Lab<'a> {
     pub fn new(gpu: &'a Gpu, settings: Settings, sampler: &'a mut dyn Sampler) -> Self {
         static NEVER: AtomicBool = AtomicBool::new(false);
+        let watch = Watch::on(gpu);
+        let gpu_sharing = watch.as_ref().and_then(Watch::sharing);
         Self {
             gpu,
             settings,
-            results: Results::default(),
+            results: Results { gpu_sharing, ..Results::default() },
             sampler,
             progress: &|_| {},
             stop: &NEVER,
             basic: None,
+            watch,
         }
     }
 
@@ -82,6 +87,7 @@ impl<'a> Lab<'a> {
         let ids: Vec<_> = experiment.ids.iter().map(|(id, _)| *id).collect();
         self.announce(ids.first().unwrap_or(&""))?;
         let outcome = (experiment.run)(self);
+        self.results.withhold_derived();
         self.or_skip(&ids, outcome).map(drop)
     }
 
@@ -131,9 +137,20 @@ impl<'a> Lab<'a> {
 
     /// Records samples, in seconds, that an experiment took in its own way.
     pub fn record(&mut self, figure: Figure, seconds: &[f64]) {
-        if self.wants(figure.id) {
-            self.results.measurements.extend(figure.measured(seconds));
+        let Some(mut found) = figure.measured(seconds).filter(|_| self.wants(figure.id)) else {
+            return;
+        };
+        if let Some(watch) = &self.watch {
+            found.throttled_by = watch.throttled_by().map(str::to_owned);
+            if let Some(sharing) = &mut self.results.gpu_sharing
+                && let Some(now) =
+                    watch.other_processes().filter(|&now| now > sharing.other_processes)
+            {
+                // Its load cannot be told from this run's own.
+                *sharing = Sharing { other_processes: now, busy: true };
+            }
         }
+        self.results.measurements.push(found);
     }
 
     pub fn derive(&mut self, id: &str, value: f64, unit: &str, text: String) {

@@ -2,6 +2,7 @@
 
 pub mod check;
 mod descriptor;
+pub mod doubt;
 mod failure;
 pub mod fast;
 pub mod flow;
@@ -16,7 +17,9 @@ mod staging;
 pub mod survey;
 mod translation;
 mod vmm;
+mod watch;
 
+pub use doubt::Sharing;
 pub use failure::{Failure, Outcome};
 pub use harness::{Lab, Settings, timed};
 pub use results::{Derived, Figure, Measurement, Results, Skipped, Unit};

@@ -5,10 +5,13 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::pipeline;
+use super::{Sharing, pipeline};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Results {
+    /// `None` where NVML could not tell.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gpu_sharing: Option<Sharing>,
     pub measurements: Vec<Measurement>,
     #[serde(default)]
     pub derived: Vec<Derived>,
@@ -31,6 +34,12 @@ pub struct Measurement {
     pub low: f64,
     pub high: f64,
     pub samples: usize,
+    /// What held the GPU's clock down as the samples ended.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub throttled_by: Option<String>,
+    /// Views set it, from what the whole run shows.
+    #[serde(skip)]
+    pub in_disturbed_run: bool,
     /// Fields that another program or a later release wrote.
     #[serde(flatten)]
     pub other: Map<String, Value>,
@@ -133,6 +142,8 @@ impl Figure {
             low,
             high,
             samples: values.len(),
+            throttled_by: None,
+            in_disturbed_run: false,
             other: Map::new(),
         })
     }

@@ -18,7 +18,6 @@ pub struct Survey {
     pub link_under_load: Option<Vec<Hop>>,
     /// The NUMA node on which pinned memory lands.
     pub memory_node: Option<u32>,
-    pub other_processes: Option<usize>,
 }
 
 pub fn survey(lab: &Lab<'_>) -> Outcome<Survey> {
@@ -46,12 +45,5 @@ pub fn survey(lab: &Lab<'_>) -> Outcome<Survey> {
             .and_then(|function| path_of_code(function as usize)),
         link_under_load,
         memory_node: memory_node(&source[0]),
-        other_processes: processes_on(&address).map(|all| all.saturating_sub(1)),
     })
-}
-
-/// NVML's process ids are the host's, which a container cannot match, so they are only counted.
-fn processes_on(address: &str) -> Option<usize> {
-    let nvml = nvml_wrapper::Nvml::init().ok()?;
-    Some(nvml.device_by_pci_bus_id(address).ok()?.running_compute_processes().ok()?.len())
 }

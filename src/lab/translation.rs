@@ -4,7 +4,7 @@
 //! changes. There are two controls. Device memory takes the link away. One block of host memory,
 //! mapped over and over, widens the GPU's virtual span while the bus addresses stay still.
 
-use super::{Experiment, Failure, Figure, Lab, Outcome, Unit};
+use super::{Experiment, Failure, Figure, Lab, Measurement, Outcome, Unit};
 use crate::driver::{Access, DeviceBuffer, Gpu, Grid, Kernel, Location, Stream};
 use crate::units::{self, GIB, MIB};
 
@@ -123,11 +123,26 @@ fn run(lab: &mut Lab<'_>) -> Outcome {
     Ok(())
 }
 
+/// The nanoseconds that a load gains from the narrowest span to the widest, and their noise.
+fn growth((narrow, wide): (&Measurement, &Measurement)) -> (f64, f64) {
+    (wide.median - narrow.median, (wide.high - wide.low) + (narrow.high - narrow.low))
+}
+
+/// The whole growth, and the GPU's share of it. A share that is negative by less than the noise is
+/// zero. One that is more so is left, for the harness to withhold.
+fn shares((total, noise): (f64, f64), aliased: Option<(f64, f64)>) -> (f64, Option<f64>) {
+    let total = if total >= -noise { total.max(0.0) } else { total };
+    let mmu = aliased.map(|(mmu, own_noise)| {
+        let possible = mmu.min(total).max(0.0);
+        if (mmu - possible).abs() <= noise + own_noise { possible } else { mmu }
+    });
+    (total, mmu)
+}
+
 fn attribute(lab: &mut Lab<'_>, widest: usize) {
-    let growth = |id| Some((lab.seconds(id, widest)? - lab.seconds(id, 4 * MIB)?) * 1e9);
-    let (Some(total), mmu) = (growth(HOST).filter(|_| widest > 4 * MIB), growth(ALIASED)) else {
-        return;
-    };
+    let ends = |id| lab.results.find(id, 4 << 20).zip(lab.results.find(id, widest as u64));
+    let Some(host) = ends(HOST).filter(|_| widest > 4 * MIB) else { return };
+    let (total, mmu) = shares(growth(host), ends(ALIASED).map(growth));
     let span = units::bytes(widest as u64);
     let unsplit = if mmu.is_none() {
         " Without the aliased control, this cannot be split between the GPU's MMU and the IOMMU."
@@ -155,6 +170,14 @@ mod tests {
     use std::collections::BTreeSet;
 
     use super::*;
+
+    #[test]
+    fn a_share_is_negative_only_beyond_the_noise() {
+        assert_eq!(shares((175.0, 40.0), Some((70.0, 40.0))), (175.0, Some(70.0)));
+        assert_eq!(shares((60.0, 9.0), Some((64.0, 9.0))), (60.0, Some(60.0)));
+        assert_eq!(shares((-3.0, 9.0), Some((-5.0, 9.0))), (0.0, Some(0.0)));
+        assert_eq!(shares((175.0, 40.0), Some((-477.0, 40.0))), (175.0, Some(-477.0)));
+    }
 
     #[test]
     fn lines_reach_every_block_and_stay_distinct_when_aliased() {

@@ -29,6 +29,9 @@ pub struct System {
     pub libcuda_versions: Vec<String>,
     /// The entries in /dev through which CUDA reaches a GPU.
     pub device_nodes: Option<Vec<String>>,
+    /// CUDA_VISIBLE_DEVICES, if it is set. A UUID is cut to `GPU-…` or `MIG-…`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cuda_visible_devices: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -80,6 +83,7 @@ impl System {
             nvidia_driver: nvidia_driver(tree),
             libcuda_versions: libcuda_versions(tree),
             device_nodes: device_nodes(tree),
+            cuda_visible_devices: cuda_visible_devices(tree),
         }
     }
 }
@@ -132,6 +136,21 @@ fn device_nodes(tree: &Tree) -> Option<Vec<String>> {
         nodes.extend(tree.paths(&gpu, |_| true).iter().map(|path| path.replacen("dev/", "", 1)));
     }
     Some(nodes)
+}
+
+/// A saved copy keeps nothing else of the environment, and no UUID.
+fn cuda_visible_devices(tree: &Tree) -> Option<String> {
+    const KEY: &str = "CUDA_VISIBLE_DEVICES=";
+    fn without_uuid(entry: &str) -> &str {
+        let named = ["GPU-…", "MIG-…"].into_iter().find(|short| entry.contains(&short[..4]));
+        named.unwrap_or(entry)
+    }
+    let kept = tree.excerpt("proc/self/environ", |all| {
+        let value = all.split('\0').find_map(|variable| variable.strip_prefix(KEY));
+        let entries = value.map(|value| value.split(',').map(without_uuid).collect::<Vec<_>>());
+        entries.map(|entries| format!("{KEY}{}", entries.join(","))).unwrap_or_default()
+    })?;
+    kept.strip_prefix(KEY).map(str::to_owned)
 }
 
 /// x86 CPUs have a flag for it. Others do not say.

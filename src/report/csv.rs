@@ -1,6 +1,7 @@
-//! Runs as CSV: a row for each measurement, derived figure and skipped experiment.
+//! Runs as CSV: a row for each warning, measurement, derived figure and skipped experiment.
 
 use super::Run;
+use super::screen::screened;
 
 pub fn csv(runs: &[(String, Run)]) -> Result<Vec<u8>, ::csv::Error> {
     let mut out = ::csv::Writer::from_writer(Vec::new());
@@ -8,11 +9,15 @@ pub fn csv(runs: &[(String, Run)]) -> Result<Vec<u8>, ::csv::Error> {
         "run", "gpu", "id", "size", "unit", "median", "low", "high", "samples", "note",
     ])?;
     for (name, run) in runs {
+        let run = &screened(run);
         let mut row = |id: &str, size: String, unit: &str, figures: [String; 4], note: &str| {
             let labels = [inert(name), inert(&run.machine.gpu), inert(id), size, inert(unit)];
             out.write_record(labels.into_iter().chain(figures).chain([inert(note)]))
         };
         let none = String::new;
+        for warning in &run.disturbances {
+            row("warning", none(), "", Default::default(), warning)?;
+        }
         for found in &run.results.measurements {
             let figures = [
                 found.median.to_string(),
@@ -20,7 +25,8 @@ pub fn csv(runs: &[(String, Run)]) -> Result<Vec<u8>, ::csv::Error> {
                 found.high.to_string(),
                 found.samples.to_string(),
             ];
-            row(&found.id, found.size.to_string(), &found.unit.to_string(), figures, "")?;
+            let note = found.doubt().map(|doubt| format!("in doubt: {doubt}")).unwrap_or_default();
+            row(&found.id, found.size.to_string(), &found.unit.to_string(), figures, &note)?;
         }
         for derived in &run.results.derived {
             row(

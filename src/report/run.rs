@@ -27,6 +27,9 @@ pub struct Run {
     /// Why it stopped before it had measured all that it was asked to.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub incomplete: Option<String>,
+    /// The warnings that head every view. They are worked out anew for each, this file included.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub disturbances: Vec<String>,
     #[serde(flatten)]
     pub results: Results,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -80,6 +83,7 @@ impl Run {
             doorbell: Some(env!("CARGO_PKG_VERSION").into()),
             recording: false,
             incomplete: None,
+            disturbances: Vec::new(),
             results: Results::default(),
             hardware: Some(hardware),
             diagnosis: None,
@@ -124,10 +128,10 @@ impl Run {
     /// One measurement a line, so that files can be read and compared as text.
     pub fn to_json(&self) -> serde_json::Result<String> {
         let mut bytes = Vec::new();
-        self.serialize(&mut serde_json::Serializer::with_formatter(
-            &mut bytes,
-            ShallowLines::default(),
-        ))?;
+        let disturbances = super::screen::screened(self).disturbances;
+        Self { disturbances, ..self.clone() }.serialize(
+            &mut serde_json::Serializer::with_formatter(&mut bytes, ShallowLines::default()),
+        )?;
         Ok(String::from_utf8_lossy(&bytes).into_owned() + "\n")
     }
 }

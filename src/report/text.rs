@@ -3,9 +3,10 @@
 use std::collections::{BTreeSet, HashMap};
 use std::hash::Hash;
 
+use super::screen::{legend, mark, no_findings, screened};
 use super::terminal::{plain, table};
 use super::{Run, advice, driver_split, hardware, pipeline};
-use crate::lab::Measurement;
+use crate::lab::{Measurement, Unit};
 use crate::units;
 
 /// A measurement's size as people read it.
@@ -13,16 +14,30 @@ pub fn size_of(measurement: &Measurement) -> String {
     if measurement.counts { measurement.size.to_string() } else { units::bytes(measurement.size) }
 }
 
-/// Whether two measurements of one thing differ by more than their spreads. One sample has none.
+/// A median with its unit, and its mark if it is in doubt.
+pub fn quantity(found: &Measurement) -> String {
+    let value = match found.unit {
+        Unit::GBps => format!("{} GB/s", units::figure(found.median)),
+        _ => units::seconds(found.seconds()),
+    };
+    value + mark(found)
+}
+
+/// Whether two measurements can be held against each other. One sample has no spread to judge by.
+pub fn comparable(a: &Measurement, b: &Measurement) -> bool {
+    a.samples.min(b.samples) > 1 && a.is_sound() && b.is_sound()
+}
+
+/// Whether two measurements of one thing differ by more than their spreads.
 pub fn differ(a: &Measurement, b: &Measurement) -> bool {
-    a.samples.min(b.samples) > 1 && (a.low > b.high || b.low > a.high)
+    comparable(a, b) && (a.low > b.high || b.low > a.high)
 }
 
 /// The median, and half the distance between the 10th and the 90th percentile.
 fn cell(measurement: &Measurement) -> String {
     let spread = 50.0 * (measurement.high - measurement.low) / measurement.median;
     let spread = if spread.is_finite() { format!("±{:.0}%", spread.abs()) } else { String::new() };
-    format!("{} {spread:>4}", units::figure(measurement.median))
+    format!("{}{} {spread:>4}", units::figure(measurement.median), mark(measurement))
 }
 
 /// Groups items by a key, in the order in which the keys first appear.
@@ -60,19 +75,24 @@ fn heading(family: &str) -> String {
     format!("\n== {}{question}\n", plain(family))
 }
 
-/// The machine, and anything that a reader must know before the figures.
-fn title(run: &Run) -> String {
+/// The machine, and anything that a reader must know before the figures of a screened run.
+pub(super) fn head(run: &Run) -> String {
     let recording = if run.recording { "RECORDING, not this machine: " } else { "" };
     let incomplete =
         run.incomplete.as_ref().map(|why| format!(" (incomplete: {why})")).unwrap_or_default();
+    let warnings = run.disturbances.iter().map(|warning| advice::wrapped("WARNING: ", warning));
     plain(&format!("{recording}{}{incomplete}", run.machine.title()))
+        + "\n"
+        + &warnings.collect::<String>()
 }
 
 /// One run, whole.
 pub fn run_text(run: &Run) -> String {
+    let run = &screened(run);
     let results = &run.results;
-    let mut text = title(run)
-        + "\nEach figure is a median; ± is half the range from the 10th to the 90th percentile.\n";
+    let mut text = head(run)
+        + "Each figure is a median; ± is half the range from the 10th to the 90th percentile.\n";
+    text.extend(legend(run).map(|legend| format!("{legend}\n")));
     let mut derived = grouped(&results.derived, |derived| family(&derived.id));
     let sentences = |all: Vec<&crate::lab::Derived>| {
         all.iter().map(|derived| format!(" {}\n", plain(&derived.text))).collect::<String>()
@@ -104,8 +124,10 @@ pub fn run_text(run: &Run) -> String {
         );
     }
     if let Some((machine, diagnosis)) = run.hardware.as_ref().zip(run.diagnosis.as_ref()) {
-        let (machine, diagnosis) =
-            (hardware::machine_text(machine), hardware::diagnosis_text(diagnosis));
+        let (machine, diagnosis) = (
+            hardware::machine_text(machine),
+            hardware::diagnosis_text_or(diagnosis, no_findings(run)),
+        );
         text += &format!("\n== the machine\n{machine}{diagnosis}");
     }
     text + &advice::text(run)
@@ -155,10 +177,11 @@ fn tables(measurements: &[&Measurement]) -> String {
 
 /// Several runs side by side, each later one with its ratio to the first.
 pub fn comparison_text(runs: &[(String, Run)]) -> String {
+    let runs: Vec<_> = runs.iter().map(|(name, run)| (name, screened(run))).collect();
     let mut text = String::new();
     let mut header = vec!["measurement".to_owned(), "size".into(), "unit".into()];
     for (index, (name, run)) in runs.iter().enumerate() {
-        text += &format!("run {}: {}: {}\n", index + 1, plain(name), title(run));
+        text += &format!("run {}: {}: {}", index + 1, plain(name), head(run));
         header.push(format!("run {}", index + 1));
         header.extend((index > 0).then(|| format!("{} / 1", index + 1)));
     }
@@ -170,6 +193,7 @@ pub fn comparison_text(runs: &[(String, Run)]) -> String {
     let rows = groups.into_iter().map(|((id, _, unit), found)| {
         let of =
             |run: usize| found.iter().find(|(index, _)| *index == run).map(|(_, found)| *found);
+        let are_sound = |(a, b): &(&Measurement, &Measurement)| a.is_sound() && b.is_sound();
         let ratio = |(first, this): (&Measurement, &Measurement)| {
             format!(
                 "{:.2} {}",
@@ -180,10 +204,14 @@ pub fn comparison_text(runs: &[(String, Run)]) -> String {
         let mut row = vec![id.clone(), size_of(found[0].1), unit];
         for run in 0..runs.len() {
             row.push(of(run).map(cell).unwrap_or_default());
-            row.extend((run > 0).then(|| of(0).zip(of(run)).map(ratio).unwrap_or_default()));
+            row.extend(
+                (run > 0)
+                    .then(|| of(0).zip(of(run)).filter(are_sound).map(ratio).unwrap_or_default()),
+            );
         }
         row
     });
+    text.extend(runs.iter().find_map(|(_, run)| legend(run)).map(|legend| format!("{legend}\n")));
     text += &format!(
         "* marks a difference that is larger than the spreads.\n\n{}",
         table(&header, 1, rows)

@@ -76,7 +76,7 @@ fn a_prefix_selects_ids() {
 #[test]
 fn the_main_job_writes_a_run_that_report_shows_alike() {
     let folder = tempfile::tempdir().unwrap();
-    let (shown, _) = run(doorbell_on(&gpu()).args(SMALL).current_dir(&folder), 0);
+    let (shown, _) = run(doorbell_on(&gpu()).arg("--all").args(SMALL).current_dir(&folder), 0);
     assert!(
         ["== descriptor", "== staging", "== iommu", "== launch"]
             .iter()

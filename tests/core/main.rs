@@ -5,6 +5,8 @@
 mod support;
 
 #[cfg(feature = "cli")]
+mod claims;
+#[cfg(feature = "cli")]
 mod commands;
 mod copier;
 mod copies;

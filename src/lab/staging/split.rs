@@ -97,7 +97,7 @@ fn conclude(lab: &mut Lab<'_>, size: usize) {
         let reuses = (register / (driver - registered)).floor() + 1.0;
         let [cost, saving] = [register, driver - registered].map(units::seconds);
         let text = format!(
-            "Registering {amount} costs {cost} and saves {saving} an upload, so it pays from upload number {reuses} on."
+            "Registering {amount} costs {cost} and saves {saving} an upload, so against the driver's own copy it pays from upload number {reuses} on."
         );
         lab.derive("staging/reuses-to-pay", reuses, "copies", text);
     }

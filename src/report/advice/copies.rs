@@ -1,11 +1,14 @@
 //! Advice on single copies.
 
-use super::{Advice, beats, paired, time};
+use super::{Advice, beats, gains_nothing, paired, require_sound, time};
 use crate::lab::{Measurement, Results};
 use crate::units::{bytes, figure, seconds};
 
 const PAGEABLE: &str = "staging/upload/pageable";
 const PINNED: &str = "staging/upload/pinned";
+const REGISTER: &str = "staging/reuse/register";
+const REGISTERED: &str = "staging/reuse/registered-copy";
+const DRIVER: &str = "staging/split/driver";
 const COPIER: &str = "staging/upload/copier";
 
 fn rate(found: &Measurement) -> String {
@@ -24,6 +27,7 @@ fn pays_from(results: &Results, id: &str) -> Option<u64> {
 }
 
 pub fn large(results: &Results) -> Option<Advice> {
+    require_sound(results, &[PAGEABLE, PINNED, COPIER])?;
     let (pinned, pageable) = *paired(results, PINNED, PAGEABLE).last()?;
     let copier = results.find(COPIER, pinned.size);
     let evidence = format!(
@@ -33,48 +37,70 @@ pub fn large(results: &Results) -> Option<Advice> {
         copier.map(|found| format!(", at {} through Copier,", rate(found))).unwrap_or_default(),
         rate(pinned),
     );
-    let action = match [PINNED, COPIER].map(|id| pays_from(results, id).map(bytes)) {
+    let pinned_from =
+        pays_from(results, PINNED).filter(|_| !copier.is_some_and(|copier| beats(copier, pinned)));
+    let action = match [pinned_from, pays_from(results, COPIER)].map(|size| size.map(bytes)) {
         [Some(pinned), Some(copier)] => format!(
             "From {pinned} up, copy from pinned memory. For ordinary memory, use Copier from {copier} up."
         ),
         [Some(pinned), None] => format!("From {pinned} up, copy from pinned memory."),
-        [None, _] => "Copy ordinary memory as it is: pinning gains nothing here.".into(),
+        [None, Some(copier)] => format!("For ordinary memory, use Copier from {copier} up."),
+        _ if copier.into_iter().chain([pinned]).all(|way| gains_nothing(way, pageable)) => format!(
+            "Copy ordinary memory as it is at {}: pinning gains nothing there.",
+            bytes(pinned.size)
+        ),
+        _ => return None,
     };
     Advice::of_the_link(action, evidence)
 }
 
+/// Registering is held against the faster way to copy without it.
 pub fn registering(results: &Results) -> Option<Advice> {
-    let register = results.largest("staging/reuse/register")?;
-    let registered = results.find("staging/reuse/registered-copy", register.size)?;
-    let driver = results.find("staging/split/driver", register.size)?;
-    let pays_from = |other: &Measurement| {
-        let saving = other.seconds() - registered.seconds();
-        (saving > 0.1 * registered.seconds()).then(|| (register.seconds() / saving).floor() + 1.0)
+    require_sound(results, &[REGISTER, REGISTERED, DRIVER, PAGEABLE, PINNED, COPIER])?;
+    let register = results.largest(REGISTER)?;
+    let size = register.size;
+    let (registered, driver) = (results.find(REGISTERED, size)?, results.find(DRIVER, size)?);
+    let copier = results.find(COPIER, size);
+    if copier.is_none() && results.largest(COPIER).is_some() {
+        return None;
+    }
+    let rival = copier.filter(|copier| copier.seconds() < driver.seconds()).unwrap_or(driver);
+    // The sweep is another experiment, and what it does not bear out is not advised.
+    let sweep_agrees = |id| {
+        paired(results, id, PAGEABLE).is_empty()
+            || pays_from(results, id).is_some_and(|from| from <= size)
     };
-    let action = match pays_from(driver) {
-        None => "Do not register memory for the sake of copies.".into(),
-        Some(..=1.0) => "Register a large buffer even for one copy, and keep it registered.".into(),
-        Some(copies) => format!("Register a buffer that will be copied {copies} times or more."),
+    let by_copier = beats(rival, driver) && sweep_agrees(COPIER);
+    let amount = bytes(size);
+    let pays_from_copy = |other: &Measurement| {
+        (register.seconds() / (other.seconds() - registered.seconds())).floor() + 1.0
+    };
+    let action = if gains_nothing(registered, rival) {
+        format!(
+            "Do not register {amount} for the sake of copies{}.",
+            if by_copier { ": use Copier" } else { "" }
+        )
+    } else if beats(registered, rival) && sweep_agrees(PINNED) {
+        match pays_from_copy(rival) {
+            ..=1.0 => format!("Register {amount} even for one copy, and keep it registered."),
+            copies => format!(
+                "Register {amount} only if it will be copied {copies} times or more{}.",
+                if by_copier { "; for fewer, use Copier" } else { "" }
+            ),
+        }
+    } else {
+        return None;
     };
     let mut evidence = format!(
-        "Registering and unregistering {} costs {}, and its upload then takes {} in place of {}.",
-        bytes(register.size),
+        "Registering and unregistering it costs {}. An upload then takes {}, in place of {} by the driver{}.",
         time(register),
         time(registered),
         time(driver),
+        copier.map(|copier| format!(" or {} by Copier", time(copier))).unwrap_or_default(),
     );
-    if let Some(copier) =
-        results.find(COPIER, register.size).filter(|_| pays_from(driver).is_some())
-    {
-        evidence += &match pays_from(copier) {
-            Some(copies) => format!(
-                " Copier takes {} with no registering; against that it pays from copy number {copies} on.",
-                time(copier)
-            ),
-            None => {
-                format!(" Copier takes {} with no registering, which is as good.", time(copier))
-            }
-        };
+    if rival != driver && beats(registered, driver) {
+        let copies = pays_from_copy(driver);
+        evidence += &format!(" Without Copier it would pay from copy number {copies} on.");
     }
     Advice::of_the_link(action, evidence)
 }

@@ -1,6 +1,6 @@
 //! Advice on submitting work and waiting for it.
 
-use super::{Advice, beats, paired, time};
+use super::{Advice, beats, gains_nothing, list_of_sizes, paired, time};
 use crate::lab::Results;
 use crate::units::bytes;
 
@@ -14,12 +14,12 @@ pub fn graphs(results: &Results) -> Option<Advice> {
         time(graph)
     );
     if !beats(graph, stream) {
-        return Advice::of_the_driver(
-            "A graph does not speed up a chain of kernels here.",
-            evidence,
-        );
+        let action = format!("A graph does not speed up a chain of {} kernels here.", graph.size);
+        return Advice::of_the_driver(action, evidence).filter(|_| gains_nothing(graph, stream));
     }
-    if let Some(build) = results.find("launch/chain/graph-build", graph.size) {
+    if let Some(build) =
+        results.find("launch/chain/graph-build", graph.size).filter(|build| build.is_sound())
+    {
         let replays = (build.seconds() / (stream.seconds() - graph.seconds())).floor() + 1.0;
         evidence += &format!(
             " Building it costs {}, so it pays from replay number {replays} on.",
@@ -31,23 +31,30 @@ pub fn graphs(results: &Results) -> Option<Advice> {
 
 pub fn graphs_of_copies(results: &Results) -> Option<Advice> {
     let pairs = paired(results, "pipeline/iteration/graph", "pipeline/iteration/streams");
-    let winning = pairs.iter().take_while(|(graph, streams)| beats(graph, streams)).last();
-    let (graph, streams) = *winning.or(pairs.first())?;
+    let wins: Vec<_> =
+        pairs.iter().copied().filter(|(graph, streams)| beats(graph, streams)).collect();
+    let (graph, streams) = *wins.last().or(pairs.first())?;
     let chunk = bytes(graph.size);
     let mut evidence = format!(
         "With chunks of {chunk}, a batch takes {} on streams and {} as a graph.",
         time(streams),
         time(graph)
     );
-    let submit = |id| results.find(id, graph.size).map(time);
+    let submit = |id| results.find(id, graph.size).filter(|found| found.is_sound()).map(time);
     if let Some((graph, streams)) =
         submit("pipeline/submit/graph").zip(submit("pipeline/submit/streams"))
     {
         evidence += &format!(" Submitting it takes the CPU {streams} and {graph}.");
     }
-    let action = match winning {
-        Some(_) => format!("Make a pipeline a graph when its chunks are {chunk} or smaller."),
-        None => "A graph does not make the pipeline faster here.".into(),
+    let action = if pairs.iter().all(|(graph, streams)| gains_nothing(graph, streams)) {
+        "A graph does not make the pipeline faster here.".into()
+    } else if wins.is_empty() {
+        return None;
+    } else if pairs.starts_with(&wins) {
+        format!("Make a pipeline a graph when its chunks are {chunk} or smaller.")
+    } else {
+        let sizes = list_of_sizes(wins.iter().map(|(graph, _)| graph.size));
+        format!("A graph makes the pipeline faster with chunks of {sizes}.")
     };
     Advice::of_the_driver(action, evidence)
 }
@@ -56,10 +63,18 @@ pub fn waiting(results: &Results) -> Option<Advice> {
     let find = |how, what| results.largest(&format!("launch/wait/{how}/{what}"));
     let (spin, sleep) = (find("spin", "latency")?, find("sleep", "latency")?);
     let (spin_cpu, sleep_cpu) = (find("spin", "cpu")?, find("sleep", "cpu")?);
-    let action = match (beats(spin, sleep), beats(sleep_cpu, spin_cpu)) {
-        (true, true) => "Spin on short waits, and sleep on those where a core is worth more.",
-        (false, true) => "Sleep while waiting: it frees a core, and is no slower.",
-        (_, false) => "Spin while waiting: sleeping saves no CPU time on short waits here.",
+    let (sleep_saves, sleep_saves_nothing) =
+        (beats(sleep_cpu, spin_cpu), gains_nothing(sleep_cpu, spin_cpu));
+    let action = if sleep_saves && beats(spin, sleep) {
+        "Spin on short waits, and sleep on those where a core is worth more."
+    } else if sleep_saves && gains_nothing(spin, sleep) {
+        "Sleep while waiting: it frees a core, and is no slower."
+    } else if sleep_saves_nothing && beats(sleep, spin) {
+        "Sleep while waiting: it is faster here, though it saves no CPU time."
+    } else if sleep_saves_nothing && gains_nothing(sleep, spin) {
+        "Spin while waiting: sleeping saves no CPU time on short waits here."
+    } else {
+        return None;
     };
     let evidence = format!(
         "Around one kernel, spinning adds {} and uses {} of CPU time; sleeping adds {} and uses {}.",

@@ -1,13 +1,16 @@
 //! What to do on this machine. Each piece of advice follows from figures of the run, and cites
-//! them; where they are missing, it is left out.
+//! them; where they are missing, in doubt or too close to call, it is left out.
 
 mod copies;
 mod launches;
 mod modes;
+#[cfg(test)]
+mod tests;
 
 use super::Run;
+use super::screen::screened;
 use super::terminal::plain;
-use super::text::differ;
+use super::text::{comparable, differ};
 use crate::lab::{Measurement, Results};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -43,7 +46,8 @@ pub fn advise(run: &Run) -> Vec<Advice> {
         launches::waiting,
         modes::energy,
     ];
-    rules.iter().filter_map(|rule| rule(&run.results)).collect()
+    let results = screened(run).results;
+    rules.iter().filter_map(|rule| rule(&results)).collect()
 }
 
 /// Whether host memory is across a PCIe link from this GPU, if the run tells.
@@ -70,10 +74,34 @@ pub fn link_note(run: &Run) -> &'static str {
     }
 }
 
+/// A smaller gain is not worth acting on.
+const WORTH_IT: f64 = 1.1;
+
 /// Whether `a` is faster than `b` by more than the noise, and by enough to act on.
 fn beats(a: &Measurement, b: &Measurement) -> bool {
-    const WORTH_IT: f64 = 1.1;
     differ(a, b) && a.seconds() * WORTH_IT < b.seconds()
+}
+
+/// Whether `a` gains nothing worth having over `b`. This is more than not to beat it: where the
+/// medians are far apart and the noise is too, neither holds.
+fn gains_nothing(a: &Measurement, b: &Measurement) -> bool {
+    comparable(a, b) && a.seconds() * WORTH_IT >= b.seconds()
+}
+
+/// `None` if any of `ids` is in doubt. To go on without it could crown a way that it beats.
+fn require_sound(results: &Results, ids: &[&str]) -> Option<()> {
+    (!ids.iter().any(|id| results.doubts(id))).then_some(())
+}
+
+fn fastest<'a>(ways: impl IntoIterator<Item = &'a Measurement>) -> Option<&'a Measurement> {
+    ways.into_iter().min_by(|a, b| a.seconds().total_cmp(&b.seconds()))
+}
+
+/// `4 KiB, 1 MiB and 16 MiB`.
+fn list_of_sizes(all: impl IntoIterator<Item = u64>) -> String {
+    let mut names: Vec<_> = all.into_iter().map(crate::units::bytes).collect();
+    let last = names.pop().unwrap_or_default();
+    if names.is_empty() { last } else { format!("{} and {last}", names.join(", ")) }
 }
 
 /// Two sweeps at the sizes that both have, from the smallest up.
@@ -93,17 +121,18 @@ fn time(found: &Measurement) -> String {
 /// `lead`, then `body` made safe for a terminal and broken into lines that align after the lead.
 pub(super) fn wrapped(lead: &str, body: &str) -> String {
     const WIDTH: usize = 100;
+    let indent = lead.chars().count();
     let mut lines = vec![String::new()];
     for word in plain(body).split(' ') {
         match lines.last_mut() {
             Some(line) if line.is_empty() => line.push_str(word),
-            Some(line) if lead.len() + line.chars().count() + word.chars().count() < WIDTH => {
+            Some(line) if indent + line.chars().count() + word.chars().count() < WIDTH => {
                 *line += &format!(" {word}");
             }
             _ => lines.push(word.to_owned()),
         }
     }
-    format!("{lead}{}\n", lines.join(&format!("\n{:1$}", "", lead.len())))
+    format!("{lead}{}\n", lines.join(&format!("\n{:1$}", "", indent)))
 }
 
 pub fn text(run: &Run) -> String {

@@ -4,7 +4,7 @@ mod diagnosis;
 mod text;
 
 pub use diagnosis::{Cuda, Diagnosis, Fact, Finding, Observed, diagnose};
-pub use text::{Section, diagnosis_text, machine_text, sections};
+pub use text::{Section, diagnosis_text, diagnosis_text_or, machine_text, sections};
 
 use crate::platform::pci::Link;
 

@@ -3,9 +3,9 @@
 use askama::Template;
 
 use super::Shown;
-use crate::lab::{Measurement, Unit};
+use crate::lab::Measurement;
 use crate::report::pipeline::Table;
-use crate::units;
+use crate::report::text::quantity;
 
 /// A section's markup so far. Only a template can add to it.
 #[derive(Default)]
@@ -138,12 +138,4 @@ struct Bar {
 pub fn percent_of(part: f64, whole: f64) -> f64 {
     let share = part / whole;
     if share > 0.0 { (share.min(1.0) * 1e5).round() / 1e3 } else { 0.0 }
-}
-
-/// A median with its unit.
-pub fn quantity(found: &Measurement) -> String {
-    match found.unit {
-        Unit::GBps => format!("{} GB/s", units::figure(found.median)),
-        _ => units::seconds(found.seconds()),
-    }
 }

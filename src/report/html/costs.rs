@@ -3,68 +3,15 @@
 use askama::Template;
 
 use super::Shown;
-use super::blocks::{Blocks, quantity};
+use super::blocks::Blocks;
 use super::chart::{Chart, Scale};
 use super::machine::{counts_of, link_limit};
 use crate::lab::{Measurement, Results, Unit};
+use crate::report::costs::{COSTS, Cost};
 use crate::report::driver_split;
 use crate::report::pipeline::Table;
-use crate::report::text::{differ, size_of};
+use crate::report::text::{differ, quantity, size_of};
 use crate::units::figure;
-
-struct Cost {
-    name: &'static str,
-    /// The headline, and what it is of. `{}` stands for its size.
-    id: &'static str,
-    what: &'static str,
-    /// Whether its smallest size is meant, where it is not the largest.
-    smallest: bool,
-    /// Figures to hold it against, at its size if they have that.
-    beside: &'static [(&'static str, &'static str)],
-    /// The scene of `doorbell explain` that shows its cause.
-    scene: &'static str,
-}
-
-const COSTS: [Cost; 4] = [
-    Cost {
-        name: "Descriptor",
-        id: "descriptor/complete",
-        what: "to describe, send and finish a copy of only {}",
-        smallest: true,
-        beside: &[("descriptor/submit/wrapper", "of it to submit")],
-        scene: "copy-small",
-    },
-    Cost {
-        name: "Staging",
-        id: "staging/upload/pageable",
-        what: "to upload {} of ordinary memory",
-        smallest: false,
-        beside: &[("staging/upload/copier", "with Copier"), ("staging/upload/pinned", "pinned")],
-        scene: "copy-pageable",
-    },
-    Cost {
-        name: "Pinning and IOMMU",
-        id: "iommu/pin/small-pages",
-        what: "to pin {} and map it for DMA",
-        smallest: false,
-        beside: &[
-            ("iommu/pin/huge-pages", "in huge pages"),
-            ("iommu/unpin/small-pages", "to unpin"),
-        ],
-        scene: "register",
-    },
-    Cost {
-        name: "Launch",
-        id: "launch/round-trip/sync",
-        what: "to launch an empty kernel and learn of its end",
-        smallest: false,
-        beside: &[
-            ("launch/submit/wrapper", "to submit one"),
-            ("launch/round-trip/flag", "by polling a flag"),
-        ],
-        scene: "launch",
-    },
-];
 
 #[derive(Template)]
 #[template(path = "cards.html")]
@@ -83,15 +30,6 @@ struct Headline {
 }
 
 impl Cost {
-    fn find<'a>(&self, results: &'a Results) -> Option<&'a Measurement> {
-        let all = results.measurements.iter().filter(|found| found.id == self.id);
-        if self.smallest {
-            all.min_by_key(|found| found.size)
-        } else {
-            all.max_by_key(|found| found.size)
-        }
-    }
-
     fn headline(&self, shown: &Shown<'_>, first: &Results) -> Option<Headline> {
         let results = &shown.run.results;
         let found = self.find(results)?;

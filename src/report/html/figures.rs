@@ -5,6 +5,7 @@ use super::blocks::Blocks;
 use super::costs;
 use crate::lab::{Measurement, Unit};
 use crate::report::pipeline::Table;
+use crate::report::screen::mark;
 use crate::report::text::{differ, grouped, size_of};
 use crate::units::figure;
 
@@ -47,7 +48,8 @@ fn table(runs: &[Shown<'_>], lines: &[Line<'_>]) -> Option<Table> {
         for (run, found) in line.iter().enumerate() {
             let range = found.map(|found| format!("{}–{}", figure(found.low), figure(found.high)));
             row.extend(
-                [found.map(|found| figure(found.median)), range].map(Option::unwrap_or_default),
+                [found.map(|found| figure(found.median) + mark(found)), range]
+                    .map(Option::unwrap_or_default),
             );
             row.extend((run > 0).then(|| match change(line, run) {
                 Some(ratio) if ratio >= 1.0 => format!("▲ {ratio:.2}× as fast"),
@@ -67,6 +69,17 @@ pub fn differences(runs: &[Shown<'_>], blocks: &mut Blocks) {
     }
     let mut lines = lines(runs);
     lines.retain(|line| line[0].is_some() && line[1..].iter().any(Option::is_some));
+    let in_both = lines.len();
+    let is_sound = |found: &Option<&Measurement>| found.is_some_and(Measurement::is_sound);
+    lines.retain(|line| is_sound(&line[0]) && line[1..].iter().any(is_sound));
+    if lines.len() < in_both {
+        let count = in_both - lines.len();
+        blocks
+            .paragraph(format!("Left out as noisy, throttled or disturbed: {count} of {in_both}."));
+        if lines.is_empty() {
+            return;
+        }
+    }
     let shared = lines.len();
     let weight = |line: &Line<'_>| {
         let changes = (1..runs.len()).filter_map(|run| change(line, run));
@@ -116,6 +129,7 @@ pub fn others(runs: &[Shown<'_>], blocks: &mut Blocks) {
 
 pub fn all(runs: &[Shown<'_>], blocks: &mut Blocks) {
     let lines = lines(runs);
+    runs.iter().find_map(Shown::legend).into_iter().for_each(|legend| blocks.paragraph(legend));
     match lines.len() {
         0 => blocks.paragraph("Nothing was measured."),
         1..=LONG => blocks.table(table(runs, &lines)),

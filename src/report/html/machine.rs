@@ -3,12 +3,12 @@
 use askama::Template;
 
 use super::Shown;
-use super::blocks::{Blocks, quantity};
+use super::blocks::Blocks;
 use crate::platform::pci::{Gpu, Link};
 use crate::report::Run;
 use crate::report::advice::{Advice, advise, has_link, link_note};
 use crate::report::hardware::{Finding, Section, sections};
-use crate::report::text::size_of;
+use crate::report::text::{quantity, size_of};
 use crate::units::figure;
 
 #[derive(Template)]

@@ -14,6 +14,7 @@ mod timelines;
 use askama::Template;
 
 use super::Run;
+use super::screen::screened;
 use blocks::Blocks;
 
 /// A run, and what the page calls it where there are several.
@@ -29,6 +30,10 @@ impl Shown<'_> {
     /// `run 2`, or nothing if it is the only one.
     fn tag(&self) -> String {
         if self.alone { String::new() } else { format!("run {}", self.index + 1) }
+    }
+
+    fn legend(&self) -> Option<&'static str> {
+        super::screen::legend(self.run)
     }
 
     /// `text`, with the tag after it.
@@ -72,8 +77,9 @@ const SECTIONS: [(&str, &str, Fill); 14] = [
 
 pub fn page(runs: &[(String, Run)]) -> Result<String, String> {
     let alone = runs.len() == 1;
+    let runs: Vec<_> = runs.iter().map(|(file, run)| (file, screened(run))).collect();
     let runs: Vec<_> =
-        (0..).zip(runs).map(|(index, (file, run))| Shown { run, file, index, alone }).collect();
+        (0..).zip(&runs).map(|(index, (file, run))| Shown { run, file, index, alone }).collect();
     let mut sections = Vec::new();
     for (id, title, fill) in SECTIONS {
         let mut blocks = Blocks::default();

@@ -52,9 +52,12 @@ pub fn section(runs: &[Shown<'_>], blocks: &mut Blocks) {
     for shown in runs {
         let timelines = shown.run.results.pipeline.timelines.iter();
         let drawable = timelines.filter(|line| Scale::Log.admits(line.total_us() / 1e3));
-        all.extend(drawable.map(|line| (shown.tagged(line.mode()), line)));
+        all.extend(
+            drawable
+                .map(|line| (shown.tagged(line.mode()), line, shown.run.results.doubts(&line.id))),
+        );
     }
-    let Some(fastest) = all.iter().map(|(_, line)| line.total_us()).reduce(f64::min) else {
+    let Some(fastest) = all.iter().map(|(_, line, _)| line.total_us()).reduce(f64::min) else {
         return;
     };
     blocks.intro(
@@ -63,7 +66,7 @@ pub fn section(runs: &[Shown<'_>], blocks: &mut Blocks) {
     );
     blocks.add(figure("all", "Every mode, on one scale", &all));
     let count = all.len();
-    all.retain(|(_, line)| line.total_us() <= CLOSE * fastest);
+    all.retain(|(_, line, _)| line.total_us() <= CLOSE * fastest);
     if all.len() < count {
         blocks.add(figure("close", "The fastest modes, close up", &all));
     }
@@ -72,24 +75,27 @@ pub fn section(runs: &[Shown<'_>], blocks: &mut Blocks) {
 fn figure<'a>(
     class: &'static str,
     title: &'static str,
-    lines: &[(String, &'a Timeline)],
+    lines: &[(String, &'a Timeline, bool)],
 ) -> Figure<'a> {
-    let axis = Axis::new(Scale::Linear, lines.iter().map(|(_, line)| line.total_us() / 1e3));
-    let longest_us = lines.iter().map(|(_, line)| line.total_us()).fold(0.0, f64::max);
+    let axis = Axis::new(Scale::Linear, lines.iter().map(|(_, line, _)| line.total_us() / 1e3));
+    let longest_us = lines.iter().map(|(_, line, _)| line.total_us()).fold(0.0, f64::max);
     let ticks = axis.ticks.iter().filter(|&&ms| ms * 1e3 <= longest_us);
     let ticks =
         ticks.map(|&ms| (percent_of(ms * 1e3, longest_us), format!("{} ms", axis.label(ms))));
-    let spans = || lines.iter().flat_map(|(_, line)| &line.rows).flat_map(|row| &row.spans);
+    let spans = || lines.iter().flat_map(|(_, line, _)| &line.rows).flat_map(|row| &row.spans);
     Figure {
         class,
         title,
         key: KINDS.into_iter().filter(|(kind, _)| spans().any(|span| span.kind == *kind)).collect(),
         ticks: ticks.collect(),
-        modes: lines.iter().map(|(name, line)| mode(name, line, longest_us)).collect(),
+        modes: lines
+            .iter()
+            .map(|(name, line, doubted)| mode(name, line, *doubted, longest_us))
+            .collect(),
     }
 }
 
-fn mode<'a>(name: &str, line: &'a Timeline, longest_us: f64) -> Mode<'a> {
+fn mode<'a>(name: &str, line: &'a Timeline, doubted: bool, longest_us: f64) -> Mode<'a> {
     let found = line.measure_overlap();
     let bars = |row: &Row| {
         let bars = row.spans.iter().map(|span| Bar {
@@ -110,13 +116,16 @@ fn mode<'a>(name: &str, line: &'a Timeline, longest_us: f64) -> Mode<'a> {
     };
     Mode {
         name: name.to_owned(),
-        summary: format!(
-            "{}, {} overlapped, GPU idle {}",
-            seconds(line.total_us() / 1e6),
-            percent(found.overlap),
-            percent(found.idle)
-        ),
-        cause: found.cause,
+        summary: match doubted {
+            true => format!("{}?", seconds(line.total_us() / 1e6)),
+            false => format!(
+                "{}, {} overlapped, GPU idle {}",
+                seconds(line.total_us() / 1e6),
+                percent(found.overlap),
+                percent(found.idle)
+            ),
+        },
+        cause: found.cause.filter(|_| !doubted),
         rows: line.rows.iter().map(|row| (row, bars(row))).collect(),
     }
 }

@@ -3,12 +3,17 @@
 use serde_json::{Value, json};
 
 use crate::report::Run;
+use crate::report::screen::screened;
 
 /// Each mode is a process, and each of its rows a thread. All share one clock.
 pub fn chrome(run: &Run) -> String {
+    let run = &screened(run);
     let records = &run.results.pipeline;
     let mut events = Vec::new();
     let name = |what: &str, pid: usize, tid: usize, name: &str| json!({ "name": what, "ph": "M", "pid": pid, "tid": tid, "args": { "name": name } });
+    for warning in &run.disturbances {
+        events.push(json!({ "name": format!("Warning: {warning}"), "ph": "i", "s": "g", "pid": 0, "tid": 0, "ts": 0 }));
+    }
     for (pid, timeline) in (1..).zip(&records.timelines) {
         events.push(name("process_name", pid, 0, timeline.mode()));
         for (index, row) in timeline.rows.iter().enumerate() {

@@ -5,6 +5,7 @@ mod chrome;
 pub use chrome::chrome;
 
 use super::Run;
+use super::screen::mark;
 use super::terminal::{plain, table};
 use super::text::differ;
 use crate::lab::Measurement;
@@ -65,25 +66,30 @@ pub const COLUMNS: &str = "Overlap is the share of a batch in which two or three
 /// The comparison: a row for each mode and number of chunks.
 pub fn modes(run: &Run) -> Option<Table> {
     let (results, records) = (&run.results, &run.results.pipeline);
-    let baseline = results.find(BASELINE, 1);
+    let baseline = results.find(BASELINE, 1).filter(|found| found.is_sound());
     let row = |found: &Measurement| {
+        let is_sound = |other: &&Measurement| found.is_sound() && other.is_sound();
         let is_predicted = ["pinned", "streams", "graph"].contains(&mode_name(&found.id));
-        let predicted = results.find(PREDICTED, found.size).filter(|_| is_predicted);
-        let recorded = results.find(&format!("{}/recorded", found.id), found.size);
+        let predicted =
+            results.find(PREDICTED, found.size).filter(is_sound).filter(|_| is_predicted);
+        let recorded = results.find(&format!("{}/recorded", found.id), found.size).filter(is_sound);
         let mut timelines = records.timelines.iter();
         let timeline = timelines.find(|line| line.id == found.id && line.chunks == found.size);
-        let overlap = timeline.map(|timeline| timeline.measure_overlap());
+        let overlap =
+            timeline.filter(|_| found.is_sound()).map(|timeline| timeline.measure_overlap());
         let cells = [
             Some(mode_name(&found.id).to_owned()),
             Some(found.size.to_string()),
-            Some(figure(found.seconds() * 1e3)),
+            Some(figure(found.seconds() * 1e3) + mark(found)),
             Some(format!("±{}", percent((found.high - found.low).abs() / found.median / 2.0))),
             predicted.map(|predicted| figure(predicted.seconds() * 1e3)),
             records
                 .pipeline
                 .as_ref()
-                .map(|setup| figure(setup.size as f64 / found.seconds() / 1e9)),
-            baseline.map(|baseline| format!("{:.1}×", baseline.seconds() / found.seconds())),
+                .map(|setup| figure(setup.size as f64 / found.seconds() / 1e9) + mark(found)),
+            baseline
+                .filter(is_sound)
+                .map(|baseline| format!("{:.1}×", baseline.seconds() / found.seconds())),
             overlap.as_ref().map(|found| percent(found.overlap)),
             overlap.as_ref().map(|found| percent(found.idle)),
             recorded.map(|recorded| {
@@ -126,8 +132,12 @@ pub fn energy(run: &Run) -> Option<Table> {
 }
 
 pub fn frames(run: &Run) -> Option<Table> {
-    let verdict = |holds| if holds { "holds" } else { "fails" }.to_owned();
     let rows = run.results.pipeline.frames.iter().map(|frames| {
+        let verdict = |holds| match holds {
+            _ if run.results.doubts(&frames.id) => "?".to_owned(),
+            true => "holds".into(),
+            false => "fails".into(),
+        };
         vec![
             frames.id.clone(),
             format!("{0} × {0}", frames.side),
@@ -159,6 +169,7 @@ pub fn text(run: &Run) -> String {
     let causes = records
         .timelines
         .iter()
+        .filter(|timeline| !run.results.doubts(&timeline.id))
         .filter_map(|timeline| Some((timeline.measure_overlap().cause?, timeline.mode())));
     for (index, (cause, modes)) in
         super::text::grouped(causes, |(cause, _)| cause.clone()).into_iter().enumerate()

@@ -80,11 +80,13 @@ pub fn check_access(machine: &Machine, observed: &Observed, out: &mut Diagnosis)
         || machine.gpus.iter().any(|gpu| gpu.pci.driver.as_deref() == Some("nvidia"));
     let lacks_nodes =
         system.device_nodes.as_ref().is_some_and(|all| !all.iter().any(|n| is_gpu_node(n)));
+    let hidden = (host_has_driver || observed.cuda == NO_DEVICE)
+        && check_visible_devices(machine, observed, lacks_nodes, out);
     let symptom = match observed.cuda {
         Cuda::Working => None,
         _ if lacks_nodes => Some("/dev has no node for a GPU"),
         Cuda::NoLibrary => Some("libcuda cannot be loaded"),
-        NO_DEVICE => Some("CUDA sees no device"),
+        NO_DEVICE if !hidden => Some("CUDA sees no device"),
         _ => None,
     };
     match symptom.filter(|_| host_has_driver) {
@@ -95,8 +97,7 @@ pub fn check_access(machine: &Machine, observed: &Observed, out: &mut Diagnosis)
             format!("The host has a GPU and its driver, but here {symptom}."),
             "Install the NVIDIA Container Toolkit on the host, and start the container with \
              `--gpus all` (on Jetson `--runtime nvidia`; in Kubernetes ask for `nvidia.com/gpu`). \
-             NVIDIA_DRIVER_CAPABILITIES must include `compute`, and CUDA_VISIBLE_DEVICES must not \
-             be empty.",
+             NVIDIA_DRIVER_CAPABILITIES must include `compute`.",
         ),
         _ if observed.cuda == STUB_LIBRARY
             || (observed.cuda == Cuda::NoLibrary && host_has_driver) =>
@@ -118,6 +119,41 @@ pub fn check_access(machine: &Machine, observed: &Observed, out: &mut Diagnosis)
         }
         _ => {}
     }
+}
+
+/// Whether CUDA_VISIBLE_DEVICES hides every GPU. CUDA reads it up to the first entry that is none.
+fn check_visible_devices(
+    machine: &Machine,
+    observed: &Observed,
+    lacks_nodes: bool,
+    out: &mut Diagnosis,
+) -> bool {
+    let Some(value) = machine.system.cuda_visible_devices.as_deref() else { return false };
+    let (title, evidence) = match value.trim() {
+        _ if observed.cuda == Cuda::Working => return false,
+        "" => {
+            ("CUDA_VISIBLE_DEVICES is empty", "Set and empty, it hides every GPU from CUDA.".into())
+        }
+        list if list.starts_with('-') => (
+            "CUDA_VISIBLE_DEVICES hides every GPU",
+            format!("It is {value:?}, and CUDA stops at the first entry that names no GPU."),
+        ),
+        // The first GPU is always 0, so that one cannot be what hides it.
+        list if observed.cuda == NO_DEVICE
+            && !lacks_nodes
+            && list.split(',').next() != Some("0") =>
+        {
+            (
+                "CUDA_VISIBLE_DEVICES may name no GPU that is here",
+                format!("It is {value:?}, and CUDA sees no device."),
+            )
+        }
+        _ => return false,
+    };
+    let advice = "Run `unset CUDA_VISIBLE_DEVICES`, or set it to GPUs that `nvidia-smi -L` lists. \
+                  Under a scheduler such as Slurm, ask for a GPU.";
+    out.finding("devices-hidden", None, title, evidence, advice);
+    true
 }
 
 /// `nvidia0`, Tegra's control node, or WSL2's. `nvidiactl` alone reaches no GPU.

@@ -65,6 +65,13 @@ pub fn check(gpu: &Gpu, observed: &Observed, out: &mut Diagnosis) -> Option<Stri
     slowdown
 }
 
+/// Whether a sentence of a finding's evidence gives a measured rate.
+pub fn cites_rate(sentence: &str) -> bool {
+    ["Pinned uploads reach ", "Pinned downloads reach "]
+        .iter()
+        .any(|lead| sentence.starts_with(lead))
+}
+
 impl<'a> Busy<'a> {
     fn new(hop: &'a Hop, is_awake: bool) -> Option<Self> {
         let link = hop.link;

@@ -15,6 +15,8 @@ use serde::{Deserialize, Serialize};
 use crate::platform::machine::Machine;
 use crate::platform::pci::{Address, Gpu, Hop};
 
+const INTEGRATED: &str = "The GPU shares the host's memory, so a copy crosses no link.";
+
 /// What CUDA and the measurements said. The default is "nothing was run".
 #[derive(Clone, Debug, Default)]
 pub struct Observed {
@@ -89,9 +91,7 @@ pub fn diagnose(machine: &Machine, observed: &Observed) -> Diagnosis {
 
     let integrated = observed.integrated || machine.tegra.is_some();
     if integrated {
-        let text = "The GPU shares the host's memory: a copy crosses no link, and staging it \
-                    through pinned memory gains nothing.";
-        out.fact("integrated", None, text);
+        out.fact("integrated", None, INTEGRATED);
     }
     let mut slowdown = None;
     for gpu in subjects.iter().filter(|_| !integrated) {
@@ -104,6 +104,25 @@ pub fn diagnose(machine: &Machine, observed: &Observed) -> Diagnosis {
 }
 
 impl Diagnosis {
+    /// Takes out all that was concluded from the rates of copies, which have proved unsound.
+    pub fn forget_rates(&mut self) {
+        self.facts
+            .retain(|fact| !fact.id.starts_with("link-share-") && fact.id != "link-misreported");
+        self.findings.retain(|finding| !surroundings::needs_slowdown(finding));
+        for finding in &mut self.findings {
+            let sentences = finding.evidence.split_inclusive(". ");
+            let rest: String = sentences.filter(|sentence| !link::cites_rate(sentence)).collect();
+            finding.evidence = rest.trim_end().into();
+        }
+    }
+
+    /// Run files of 0.1.0 add to this fact that staging gains nothing, which was not measured.
+    pub fn restate_integrated(&mut self) {
+        for fact in self.facts.iter_mut().filter(|fact| fact.id == "integrated") {
+            fact.text = INTEGRATED.into();
+        }
+    }
+
     fn fact(&mut self, id: &str, gpu: Option<&Gpu>, text: impl Into<String>) {
         let gpu = gpu.map(|gpu| gpu.pci.address);
         self.facts.push(Fact { id: id.into(), gpu, text: text.into() });

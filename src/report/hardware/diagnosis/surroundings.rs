@@ -1,6 +1,6 @@
 //! What the GPU is not to blame for: NUMA, CPU quotas, WSL2, IOMMUs, hypervisors and neighbours.
 
-use super::{Diagnosis, Observed};
+use super::{Diagnosis, Finding, Observed};
 use crate::platform::host::parse_cpu_list;
 use crate::platform::machine::Machine;
 use crate::platform::pci::Gpu;
@@ -9,6 +9,8 @@ use crate::units::figure;
 
 /// A thread that waits by spinning takes one CPU, and staging a copy wants several more.
 const ENOUGH_CPUS: f64 = 4.0;
+
+const FREE_TO_ROAM: &str = "this process is free to run, and to take memory, on another";
 
 /// Something normal that can cost speed.
 struct Suspect {
@@ -49,14 +51,20 @@ pub fn check(
     }
 }
 
+/// Whether a finding is raised only beside a slowdown.
+pub fn needs_slowdown(finding: &Finding) -> bool {
+    ["slow-copies", "other-processes", "iommu", "virtual-machine"].contains(&finding.id.as_str())
+        || finding.evidence.contains(FREE_TO_ROAM)
+}
+
 fn suspects(system: &System, gpus: &[&Gpu], observed: &Observed) -> Vec<Suspect> {
     let mut suspects = Vec::new();
     if let Some(count @ 1..) = observed.other_processes {
         suspects.push(Suspect {
             id: "other-processes",
             fact: match count {
-                1 => "Another process is using the GPU.".into(),
-                _ => format!("{count} other processes are using the GPU."),
+                1 => "Another process has the GPU open.".into(),
+                _ => format!("{count} other processes have the GPU open."),
             },
             title: "Another process may be taking the link or the copy engines",
             advice: "`nvidia-smi` lists them. Measure again when they have finished.",
@@ -117,7 +125,7 @@ fn check_numa(
             )
         }
         None if slowdown.is_some() && cpus.as_ref().is_some_and(|c| near(c) < c.0.len()) => {
-            "this process is free to run, and to take memory, on another".into()
+            FREE_TO_ROAM.into()
         }
         None => return,
     };

@@ -67,6 +67,11 @@ pub fn machine_text(machine: &Machine) -> String {
 
 /// The facts, then each finding with its evidence and what to try.
 pub fn diagnosis_text(diagnosis: &Diagnosis) -> String {
+    diagnosis_text_or(diagnosis, "No findings.")
+}
+
+/// [`diagnosis_text`], which says `if_none` where there is no finding.
+pub fn diagnosis_text_or(diagnosis: &Diagnosis, if_none: &str) -> String {
     let about = |gpu: Option<Address>, what: &str| match gpu {
         Some(address) => format!("{address}: {what}"),
         None => what.to_owned(),
@@ -79,7 +84,7 @@ pub fn diagnosis_text(diagnosis: &Diagnosis) -> String {
         );
         text.push('\n');
     }
-    text += if diagnosis.findings.is_empty() { "No findings.\n" } else { "Findings\n" };
+    text += &paragraph("", if diagnosis.findings.is_empty() { if_none } else { "Findings" });
     for (number, finding) in (1..).zip(&diagnosis.findings) {
         text += &paragraph(&format!("{number:>3}. "), &about(finding.gpu, &finding.title));
         text += &paragraph("     ", &finding.evidence);

@@ -178,9 +178,8 @@ fn plain_doorbell_fits_one_screen() {
             assert!(shown.contains(part), "{part} in {shown}");
         }
     }
-    let with = |args: &[&str]| {
-        stdout_of(doorbell_without_driver().args(args).current_dir(&tempfile::tempdir().unwrap()))
-    };
+    let folder = tempfile::tempdir().unwrap();
+    let with = |args: &[&str]| stdout_of(doorbell_without_driver().args(args).current_dir(&folder));
     assert!(with(&[]).contains("No findings.\nAdvice\n  1. From 64 KiB up"));
     assert_eq!(with(&["--all"]), with(&["report", "--bundled"]));
 }
@@ -265,4 +264,10 @@ fn nvml_tells_of_neighbours_and_throttling() {
         );
         assert_eq!(run["derived"] != json!([]), derives, "{state}");
     }
+    let mut pipeline = fake.doorbell();
+    pipeline.args("pipeline --samples 1 --hold 0 --size 4K --chrome t.json".split(' '));
+    pipeline.env("LD_LIBRARY_PATH", folder.path()).env("BUSY", "99").current_dir(&folder);
+    assert!(stdout_of(&mut pipeline).lines().nth(1).unwrap().starts_with("WARNING: "));
+    let trace = fs::read_to_string(folder.path().join("t.json")).unwrap();
+    assert!(trace.lines().nth(1).unwrap().contains("Another process was using"));
 }

@@ -106,6 +106,9 @@ pub fn registering(results: &Results) -> Option<Advice> {
 }
 
 pub fn small(results: &Results) -> Option<Advice> {
+    if results.sweep("descriptor/complete").any(|found| found.samples < 2) {
+        return None;
+    }
     let fixed = results.derived("descriptor/fixed-cost")?.value / 1e6;
     let per_byte = results.derived("descriptor/cost-per-byte")?.value / 1e9;
     let even = Some(fixed / per_byte).filter(|size| (1.0..1e12).contains(size))? as u64;

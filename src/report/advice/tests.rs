@@ -229,6 +229,14 @@ fn the_recording_gets_every_piece_and_none_that_its_figures_belie() {
 }
 
 #[test]
+fn single_samples_support_no_advice_on_speed() {
+    let mut run = Run::bundled().unwrap();
+    run.results.measurements.iter_mut().for_each(|found| found.samples = 1);
+    run.results.pipeline.power = None;
+    assert_eq!(advise(&run), []);
+}
+
+#[test]
 fn managed_memory_that_is_seven_times_as_fast_does_more_than_as_well() {
     let row = |id, ms: f64| json!({ "id": id, "size": 1, "unit": "ms", "median": ms, "low": ms, "high": ms, "samples": 9 });
     let rows = [row("pipeline/managed/faults", 1.0), row("pipeline/pinned", 7.45)];

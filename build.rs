@@ -1,12 +1,9 @@
-//! Embeds the kernels' PTX and the preload shim. It needs no CUDA toolkit.
+//! Compiles the preload shim, which the program embeds. It needs no CUDA toolkit.
 
-#[path = "build/ptx.rs"]
-mod ptx;
 #[path = "build/shim.rs"]
 mod shim;
 
-fn main() -> std::io::Result<()> {
+fn main() {
     println!("cargo::rerun-if-changed=build.rs");
     shim::compile();
-    ptx::embed()
 }

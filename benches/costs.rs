@@ -2,53 +2,37 @@
 //!
 //! `cargo bench -- staging` runs one cost. Criterion reports each figure as a time.
 
-use std::cell::RefCell;
+#[allow(unused)]
+#[path = "../program/lab/mod.rs"]
+mod lab;
+
 use std::process::ExitCode;
 use std::time::Duration;
 
 use criterion::{BenchmarkId, Criterion, SamplingMode, Throughput};
 use doorbell::Gpu;
-use doorbell::lab::{Figure, Lab, Outcome, Sampler, Settings, Trial, Unit, experiments};
+use doorbell::measure::{GpuBencher, Summary};
+use lab::sampling::Trial;
+use lab::{Figure, Lab, Outcome, Sampler, Settings, Unit, experiments};
 
 const COSTS: [&str; 6] = ["descriptor", "staging", "link", "iommu", "launch", "vmm"];
 
 struct ByCriterion(Criterion);
 
 impl Sampler for ByCriterion {
-    fn sample(&mut self, figures: &[Figure], trial: &mut Trial<'_>) -> Outcome<Vec<Vec<f64>>> {
-        let failure = RefCell::new(None);
+    fn sample(&mut self, figures: &[Figure], trial: &mut Trial<'_>) -> Outcome<Vec<Summary>> {
         for (index, figure) in figures.iter().enumerate() {
             let mut group = self.0.benchmark_group(figure.id);
             if figure.unit == Unit::GBps {
                 group.throughput(Throughput::BytesDecimal(figure.size));
             }
-            group.sampling_mode(SamplingMode::Flat).bench_function(
-                BenchmarkId::from_parameter(figure.size),
-                |bencher| {
-                    bencher.iter_custom(|iterations| {
-                        let samples =
-                            std::iter::repeat_with(|| trial(index)).filter_map(Result::transpose);
-                        // Their median, as in `doorbell bench`: a mean would measure the rare slow call.
-                        let seconds = samples
-                            .take(iterations as usize)
-                            .collect::<Outcome<Vec<_>>>()
-                            .map(|mut samples| {
-                                samples.sort_by(f64::total_cmp);
-                                samples[samples.len() / 2] * iterations as f64
-                            });
-                        // Criterion has no way to fail a benchmark, so the failure is kept for later.
-                        let seconds = seconds.unwrap_or_else(|error| {
-                            failure.replace(Some(error)).map_or(1.0, |_| 1.0)
-                        });
-                        Duration::from_secs_f64(seconds.max(1e-9))
-                    });
-                },
-            );
-            if let Some(failure) = failure.take() {
-                return Err(failure);
-            }
+            group
+                .sampling_mode(SamplingMode::Flat)
+                .bench_function(BenchmarkId::from_parameter(figure.size), |bencher| {
+                    bencher.iter_samples(|| trial(index))
+                });
         }
-        Ok(vec![Vec::new(); figures.len()])
+        Ok(Vec::new())
     }
 }
 

@@ -1,17 +1,28 @@
 //! doorbell beside cudarc, in turns within one run. `cargo bench --bench peer -- --json` writes a
 //! run file to standard output.
 
+#[allow(unused)]
+#[path = "../program/lab/mod.rs"]
+mod lab;
+#[allow(unused)]
+#[path = "../program/report/mod.rs"]
+mod report;
+#[allow(unused)]
+#[path = "../program/trace/mod.rs"]
+mod trace;
+
 use std::error::Error;
 
 use cudarc::driver::{
     CudaContext, CudaFunction, CudaSlice, CudaStream, DriverError, LaunchConfig, PushKernelArg,
 };
-use doorbell::driver::DeviceSlice;
-use doorbell::lab::check::{random_bytes, same_bytes};
-use doorbell::lab::launch::submit::{ThreeBuffers, WRAPPER, burst};
-use doorbell::lab::{Failure, Figure, InTurns, Lab, Outcome, Settings, Unit, timed};
-use doorbell::report::{Run, text::run_text};
+use doorbell::driver::{DeviceSlice, Stream};
+use doorbell::measure::{Clock, Sample, Timer, Turns};
 use doorbell::{Copier, Gpu};
+use lab::check::{random_bytes, same_bytes};
+use lab::launch::submit::{BURST, ThreeBuffers, WRAPPER};
+use lab::{Failure, Figure, Lab, Outcome, Settings, Unit, timed};
+use report::{Run, text::run_text};
 use std::sync::Arc;
 
 const CUDARC: &str = "launch/submit/cudarc";
@@ -23,13 +34,15 @@ fn peer<T>(result: Result<T, DriverError>) -> Outcome<T> {
 
 /// The same launch as [`ThreeBuffers`], on a stream of cudarc's own.
 struct PeerLaunch {
+    /// It borrows the stream, and so comes before it.
+    timer: Timer,
     stream: Arc<CudaStream>,
     kernel: CudaFunction,
     buffers: [CudaSlice<f32>; 3],
 }
 
 impl PeerLaunch {
-    fn new(track_events: bool) -> Result<Self, DriverError> {
+    fn new(gpu: &Gpu, track_events: bool) -> Result<Self, DriverError> {
         let context = CudaContext::new(0)?;
         if !track_events {
             // SAFETY: its buffers are used on one stream only.
@@ -37,19 +50,22 @@ impl PeerLaunch {
         }
         let stream = context.new_stream()?;
         let kernel =
-            context.load_module(doorbell::kernels::BASIC.into())?.load_function("three_buffers")?;
+            context.load_module(lab::kernels::BASIC.into())?.load_function("three_buffers")?;
+        // SAFETY: both use the primary context, and the stream outlives the timer.
+        let timer = Timer::new(&unsafe { Stream::borrow_raw(gpu, stream.cu_stream().cast()) });
         Ok(Self {
+            timer,
             buffers: [stream.alloc_zeros(1)?, stream.alloc_zeros(1)?, stream.alloc_zeros(1)?],
             stream,
             kernel,
         })
     }
 
-    fn time(&mut self) -> Result<f64, DriverError> {
+    fn time(&mut self) -> Outcome<Sample> {
         let [a, b, c] = &mut self.buffers;
         let config =
             LaunchConfig { grid_dim: (1, 1, 1), block_dim: (1, 1, 1), shared_mem_bytes: 0 };
-        let seconds = burst(|| {
+        let mut launch = |_| {
             // SAFETY: these are the kernel's parameters, and it does nothing.
             unsafe {
                 self.stream
@@ -60,20 +76,28 @@ impl PeerLaunch {
                     .launch(config)
             }
             .map(drop)
+        };
+        let mut launched = Ok(());
+        let burst = self.timer.time(Clock::Submit, |_| {
+            launched = (0..BURST).try_for_each(&mut launch);
+            Ok(())
         })?;
-        self.stream.synchronize().map(|()| seconds)
+        peer(launched).map(|()| burst.per(BURST))
     }
 }
 
 fn launches(lab: &mut Lab<'_>) -> Outcome {
-    let (ours, mut tracked, mut untracked) =
-        (ThreeBuffers::new(lab)?, peer(PeerLaunch::new(true))?, peer(PeerLaunch::new(false))?);
-    lab.compare(
+    let (ours, mut tracked, mut untracked) = (
+        ThreeBuffers::new(lab)?,
+        peer(PeerLaunch::new(lab.gpu, true))?,
+        peer(PeerLaunch::new(lab.gpu, false))?,
+    );
+    lab.compare_samples(
         &[WRAPPER, CUDARC, UNTRACKED].map(|id| (id, Figure::count(id, 1, Unit::Us))),
         |id| match id {
             WRAPPER => Ok(ours.through_wrapper()?),
-            CUDARC => peer(tracked.time()),
-            _ => peer(untracked.time()),
+            CUDARC => tracked.time(),
+            _ => untracked.time(),
         },
     )
 }
@@ -126,7 +150,7 @@ fn main() -> Result<(), Box<dyn Error>> {
             return Ok(());
         }
     };
-    let (mut run, mut sampler, _current) = (Run::on(&gpu)?, InTurns::FULL, gpu.make_current()?);
+    let (mut run, mut sampler, _current) = (Run::on(&gpu)?, Turns::default(), gpu.make_current()?);
     let prefixes = std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();
     let mut lab = Lab::new(&gpu, Settings { prefixes, ..Settings::default() }, &mut sampler);
     launches(&mut lab)?;

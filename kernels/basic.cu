@@ -19,17 +19,6 @@ KERNEL store_word(volatile u32 *word, u32 value) {
     fence_system();
 }
 
-// Holds its stream until `*opened` is `turn`. If the deadline comes first, it sets `*expired` to `turn`.
-KERNEL gate(const volatile u32 *opened, volatile u32 *expired, u32 turn, u64 limit_ns) {
-    u64 start = now_ns();
-    while (*opened != turn) {
-        if (now_ns() - start > limit_ns) {
-            *expired = turn;
-            return;
-        }
-    }
-}
-
 // Makes a cycle: the word at each of `offsets` gets the next of them.
 KERNEL link_chain(u8 *base, const u64 *offsets, u64 count) {
     for (u64 i = first_item(); i < count; i += item_stride())

@@ -1,3 +1,5 @@
-//! The PTX of each file in kernels/, for [`Gpu::load_ptx`](crate::Gpu::load_ptx).
+//! The PTX of the library's own kernels, each made from the CUDA C beside it.
 
-include!(concat!(env!("OUT_DIR"), "/kernels.rs"));
+pub const FLOW: &str = include_str!("../kernels/flow.ptx");
+pub const MEASURE: &str = include_str!("../kernels/measure.ptx");
+pub const TRANSFER: &str = include_str!("../kernels/transfer.ptx");

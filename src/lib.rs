@@ -3,6 +3,7 @@
 //! - [`driver`] is a thin, safe wrapper on the CUDA Driver API. Start from [`Gpu::open`].
 //! - [`transfer`] has paths that are faster than the driver's own, above all [`Copier`].
 //! - [`flow`] streams a continuous signal through blocks on the GPU.
+//! - [`measure`] times GPU work, by itself or under criterion.
 //! - [`sys`] is the raw API.
 //!
 //! libcuda is loaded at run time, so building needs no CUDA toolkit. Turn the default features off
@@ -11,34 +12,13 @@
 
 pub mod driver;
 pub mod flow;
+mod kernels;
+pub mod measure;
 pub mod transfer;
 
 pub use doorbell_sys as sys;
 pub use driver::{Error, Gpu, Result};
 pub use transfer::Copier;
-
-// The program's own parts. They are public only so that its benches and tests can reach them, and
-// may change in any release.
-#[cfg(feature = "cli")]
-#[doc(hidden)]
-pub mod cli;
-#[doc(hidden)]
-pub mod kernels;
-#[cfg(feature = "cli")]
-#[doc(hidden)]
-pub mod lab;
-#[doc(hidden)]
-pub mod output;
-#[doc(hidden)]
-pub mod platform;
-#[cfg(feature = "cli")]
-#[doc(hidden)]
-pub mod report;
-#[cfg(feature = "cli")]
-#[doc(hidden)]
-pub mod trace;
-#[doc(hidden)]
-pub mod units;
 
 /// Compiles the README's examples.
 #[cfg(doctest)]

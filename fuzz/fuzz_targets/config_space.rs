@@ -1,7 +1,7 @@
 //! Any bytes decode, and erasing serial numbers leaves the header's meaning alone.
 #![no_main]
 
-use doorbell::platform::pci::{Address, config};
+use doorbell_machine::pci::{Address, config};
 
 libfuzzer_sys::fuzz_target!(|space: &[u8]| {
     let before = config::decode(Address::default(), space);

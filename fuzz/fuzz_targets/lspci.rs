@@ -1,8 +1,9 @@
 //! Any text is refused, or gives a machine that can be judged and safely shown.
 #![no_main]
 
-use doorbell::platform::machine::Machine;
-use doorbell::report::hardware::{Observed, diagnose, diagnosis_text, machine_text};
+use doorbell_machine::Machine;
+use doorbell_machine::diagnosis::{Observed, diagnose};
+use doorbell_machine::text::{diagnosis_text, machine_text};
 
 libfuzzer_sys::fuzz_target!(|text: &[u8]| {
     if let Ok(machine) = Machine::from_lspci(text) {

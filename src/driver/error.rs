@@ -3,7 +3,8 @@
 use std::{fmt, io};
 
 use super::Code;
-use crate::{sys, units};
+use crate::sys;
+use doorbell_host::units;
 
 /// The result of everything in this crate.
 pub type Result<T, E = Error> = std::result::Result<T, E>;

@@ -60,15 +60,14 @@ impl Grid {
     }
 }
 
-pub trait Sealed {}
-
 /// One argument of a kernel: a number, a [`Value`], or memory that is borrowed for `'q` and passed
 /// as a pointer.
-pub trait KernelArg<'q>: Sealed {
-    #[doc(hidden)]
+pub trait KernelArg<'q>: RawArg {}
+
+/// What the driver is given for an argument. Other crates cannot name it, which seals [`KernelArg`].
+pub trait RawArg {
     type Raw: Pod;
 
-    #[doc(hidden)]
     fn into_raw(self, gpu: &Gpu) -> Result<Self::Raw>;
 }
 
@@ -78,9 +77,8 @@ pub struct Value<T>(pub T);
 
 macro_rules! arguments {
     ($([$($generics:tt)*] $type:ty => $raw:ty, |$this:ident, $gpu:ident| $body:expr;)*) => {$(
-        #[allow(clippy::extra_unused_lifetimes)]
-        impl<'a, $($generics)*> Sealed for $type {}
-        impl<'q, 'a: 'q, $($generics)*> KernelArg<'q> for $type {
+        impl<'q, 'a: 'q, $($generics)*> KernelArg<'q> for $type {}
+        impl<'a, $($generics)*> RawArg for $type {
             type Raw = $raw;
 
             #[inline]
@@ -102,8 +100,8 @@ arguments! {
 
 macro_rules! numbers {
     ($($type:ty)*) => {$(
-        impl Sealed for $type {}
-        impl KernelArg<'_> for $type {
+        impl KernelArg<'_> for $type {}
+        impl RawArg for $type {
             type Raw = Self;
 
             #[inline]
@@ -116,8 +114,8 @@ macro_rules! numbers {
 
 numbers!(u8 u16 u32 u64 usize i8 i16 i32 i64 isize f32 f64);
 
-impl<T: Pod> Sealed for Value<T> {}
-impl<T: Pod> KernelArg<'_> for Value<T> {
+impl<T: Pod> KernelArg<'_> for Value<T> {}
+impl<T: Pod> RawArg for Value<T> {
     type Raw = T;
 
     #[inline]
@@ -127,13 +125,14 @@ impl<T: Pod> KernelArg<'_> for Value<T> {
 }
 
 /// A kernel's arguments: a tuple of up to 16 [`KernelArg`]s.
-pub trait KernelArgs<'q>: Sealed {
+pub trait KernelArgs<'q>: RawArgs {}
+
+/// [`RawArg`] for a tuple.
+pub trait RawArgs {
     /// The size of each argument.
-    #[doc(hidden)]
     const SIZES: &'static [usize];
 
     /// Lays the arguments out on the stack, and calls `launch` with a list of pointers to them.
-    #[doc(hidden)]
     fn with_pointers(
         self,
         gpu: &Gpu,
@@ -143,8 +142,8 @@ pub trait KernelArgs<'q>: Sealed {
 
 macro_rules! tuples {
     ($($first:ident $($rest:ident)*)?) => {
-        impl<$($first, $($rest),*)?> Sealed for ($($first, $($rest),*)?) {}
-        impl<'q, $($first: KernelArg<'q>, $($rest: KernelArg<'q>),*)?> KernelArgs<'q> for ($($first, $($rest),*)?) {
+        impl<'q, $($first: KernelArg<'q>, $($rest: KernelArg<'q>),*)?> KernelArgs<'q> for ($($first, $($rest),*)?) {}
+        impl<$($first: RawArg, $($rest: RawArg),*)?> RawArgs for ($($first, $($rest),*)?) {
             const SIZES: &'static [usize] = &[$(size_of::<$first::Raw>(), $(size_of::<$rest::Raw>()),*)?];
 
             #[inline]

@@ -18,7 +18,7 @@ pub trait Lend: Sealed + 'static {
     /// the rest.
     type View<'a>;
 
-    #[doc(hidden)]
+    /// The view that queued work is given.
     fn view(&mut self) -> Self::View<'_>;
 }
 

@@ -2,7 +2,7 @@
 
 use super::layout::least_ring;
 use super::{Block, Error, Flow, Input, Output, files};
-use crate::units;
+use doorbell_host::units;
 
 /// More than any machine has, and little enough that sums of sizes cannot overflow.
 const LARGEST: usize = usize::MAX >> 16;

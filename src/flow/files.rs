@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use super::error::guard;
 use super::{Block, Error, Item};
-use crate::output::{Claims, Draft, Input, Kind, Output};
+use doorbell_output::{Claims, Draft, Input, Kind, Output};
 
 /// What a shipped source or sink does with a file.
 pub(super) enum FileUse {

@@ -5,7 +5,7 @@ use super::block::Code;
 use super::ring::{Place, RingPlan};
 use super::shape::Port;
 use super::{Block, Flow, Role, Shape, copy};
-use crate::units::{KIB, MIB};
+use doorbell_host::units::{KIB, MIB};
 
 /// Up to this piece size, a kernel on host rings beats two copies and a kernel.
 const DIRECT_PIECE: usize = 256 * KIB;

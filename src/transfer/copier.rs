@@ -11,8 +11,8 @@ use super::worker_pool::WorkerPool;
 use crate::driver::{
     Attribute, DeviceSlice, Error, Gpu, Handle, Kernel, Result, Stream, same_length,
 };
-use crate::platform::host::{cpus_near, usable_cpus};
-use crate::units::{self, MIB};
+use doorbell_host::units::{self, MIB};
+use doorbell_host::{cpus_near, usable_cpus};
 
 /// Two transfers can run at once, such as one in each direction.
 const RINGS: usize = 2;

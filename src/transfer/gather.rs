@@ -13,7 +13,7 @@ use super::worker_pool::WorkerPool;
 use crate::driver::{
     DeviceSlice, Grid, Handle, Kernel, PinnedRanges, PinnedSlice, Result, Stream, same_length,
 };
-use crate::units::{KIB, MIB};
+use doorbell_host::units::{KIB, MIB};
 
 /// The mean sizes of pinned pieces for which the kernel is fastest: `bench gather/by-size`.
 const KERNEL_SIZES: Range<usize> = 64..512 * KIB;
@@ -22,8 +22,9 @@ const BLOCK_BYTES: usize = 16 * KIB;
 /// The device memory that packed pieces pass through.
 const SCRATCH_BYTES: usize = 32 * MIB;
 
-/// A way to move the pieces.
+/// A way to move the pieces of [`Copier::gather_by`] and [`Copier::scatter_by`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Method {
     /// One kernel reads or writes them where they are.
     Kernel,
@@ -87,8 +88,8 @@ impl Copier {
         self.scatter_by(None, stream, pieces)
     }
 
-    /// With a method, for measuring it. Pieces that are not pinned are packed all the same.
-    #[doc(hidden)]
+    /// [`Copier::gather`] by a method of your choice, for finding the fastest on a machine. `None`
+    /// chooses by the pieces' size. Pieces that are not all pinned are packed, whatever is asked.
     pub fn gather_by<'h, 'd, T: Pod>(
         &self,
         method: Option<Method>,
@@ -101,7 +102,7 @@ impl Copier {
         PieceList::new(self, stream, Direction::Up, pieces)?.copy(method)
     }
 
-    #[doc(hidden)]
+    /// [`Copier::scatter`] by a method of your choice: see [`Copier::gather_by`].
     pub fn scatter_by<'h, 'd, T: Pod>(
         &self,
         method: Option<Method>,

@@ -17,7 +17,6 @@ mod sync {
 }
 
 pub use copier::{Copier, CopierOptions};
-#[doc(hidden)]
 pub use gather::Method;
 pub use pin::pin;
 pub use pool::PinnedPool;

@@ -8,10 +8,10 @@ use std::thread;
 use bytemuck::Pod;
 
 use crate::driver::{Error, Gpu, Pinned, Registration, Result, size_of_items};
-use crate::platform::host::{
+use doorbell_host::units::{self, MIB};
+use doorbell_host::{
     anonymous_pages, available_memory, cpus_near, keep_thread_on, page_size, usable_cpus,
 };
-use crate::units::{self, MIB};
 
 /// Below this, the driver's own pool of small pinned blocks is quicker.
 const SMALLEST: usize = 2 * MIB;

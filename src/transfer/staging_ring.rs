@@ -19,7 +19,7 @@ use crate::driver::{
     DeviceBuffer, DeviceSlice, Error, Event, EventFlags, Gpu, Handle, Pinned, PinnedSlice, Queue,
     Result, Stream,
 };
-use crate::units::{KIB, MIB};
+use doorbell_host::units::{KIB, MIB};
 
 const SMALLEST_PIECE: usize = 64 * KIB;
 const LARGEST_PIECE: usize = 256 * KIB;

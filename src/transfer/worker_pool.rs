@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use super::work_queue::WorkQueue;
 use crate::driver::{Error, Process, Result};
-use crate::platform::host::keep_thread_on;
+use doorbell_host::keep_thread_on;
 
 /// The most pieces of one job that may be open and unfinished at once.
 pub(super) const WINDOW: usize = 1024;

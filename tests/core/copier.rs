@@ -229,6 +229,6 @@ fn its_threads_keep_to_the_affinity_mask_sleep_when_idle_and_end_with_it() {
 
     drop(copier);
     settle(&|| workers().is_empty());
-    doorbell::platform::host::keep_thread_on(&[unsafe { libc::sched_getcpu() } as usize]).unwrap();
+    doorbell_host::keep_thread_on(&[unsafe { libc::sched_getcpu() } as usize]).unwrap();
     assert_eq!(Copier::new(&gpu).unwrap().threads(), 0);
 }

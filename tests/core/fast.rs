@@ -248,9 +248,9 @@ fn small_pinned_pieces_are_one_launch() {
 #[test]
 #[cfg(feature = "cli")]
 fn every_command_of_a_mailbox_runs_once_across_its_kernels_exits() {
-    use doorbell::lab::launch::mailbox::{digest, with_mailbox};
+    use crate::mailbox::{digest, with_mailbox};
     let gpu = gpu();
-    let run = with_mailbox(&gpu.stream().unwrap(), doorbell::kernels::TRANSFER, |mailbox| {
+    let run = with_mailbox(&gpu.stream().unwrap(), |mailbox| {
         let (mut random, mut expected) = (fastrand::Rng::with_seed(1), 0);
         // It is never idle, so each launch after the first shows that a busy kernel exits.
         while mailbox.launches() < 30 {

@@ -52,7 +52,7 @@ fn bad_code_gives_the_compilers_log() {
     assert_fails(gpu.load_ptx("\x7fELF\x02\x01"), "not PTX");
     assert_fails(gpu.load_cubin(b"\x7fELF\x02\x01\x01"), "not a whole cubin");
     assert_fails(
-        gpu.load_ptx(doorbell::kernels::BASIC).unwrap().kernel("absent"),
+        gpu.load_ptx(crate::support::ptx::BASIC).unwrap().kernel("absent"),
         "\"absent\": CUDA_ERROR_NOT_FOUND",
     );
 }

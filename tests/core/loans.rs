@@ -2,9 +2,9 @@
 
 use std::mem;
 
-use doorbell::platform::host::page_size;
 use doorbell::sys::{CUDA_ERROR_ILLEGAL_ADDRESS, CUDA_ERROR_UNKNOWN};
 use doorbell::transfer::{PinnedPool, pin};
+use doorbell_host::page_size;
 
 use crate::support::{Fake, TestGpu, gpu, profile, random_bytes};
 use crate::{is_own_process, read};

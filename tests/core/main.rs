@@ -18,6 +18,9 @@ mod graphs;
 mod kernels;
 mod loading;
 mod loans;
+#[path = "../../examples/mailbox/mailbox.rs"]
+mod mailbox;
+mod measure;
 mod memory;
 mod pinning;
 #[cfg(feature = "cli")]
@@ -31,7 +34,7 @@ use doorbell::driver::Kernel;
 use support::{in_own_process, is_own_process};
 
 fn kernel(gpu: &doorbell::Gpu, name: &str) -> Kernel {
-    gpu.load_ptx(doorbell::kernels::BASIC).unwrap().kernel(name).unwrap()
+    gpu.load_ptx(crate::support::ptx::BASIC).unwrap().kernel(name).unwrap()
 }
 
 fn read<'a, T: bytemuck::Pod>(slice: impl Into<doorbell::driver::DeviceSlice<'a, T>>) -> Vec<T> {

@@ -204,7 +204,7 @@ fn without_concurrent_access_managed_memory_returns_to_the_host_even_after_a_pan
 
 #[test]
 fn registrations_share_a_page_only_if_they_are_of_one_kind() {
-    let (gpu, mut page) = (gpu(), doorbell::platform::host::anonymous_pages(4096, false).unwrap());
+    let (gpu, mut page) = (gpu(), doorbell_host::anonymous_pages(4096, false).unwrap());
     let (front, back) = page.split_at_mut(100);
     let both = gpu.with_registered(front, |_| {
         assert_fails(gpu.with_registered_read_only(back, |_| Ok(())), "cannot share a page");

@@ -4,7 +4,6 @@
 use std::ops::Range;
 
 use doorbell::sys::{CUDA_ERROR_ILLEGAL_ADDRESS, CUDA_ERROR_UNKNOWN};
-use doorbell::trace::scenes::Scene;
 
 use crate::support::{Fake, doorbell_without_driver, profile};
 
@@ -92,8 +91,8 @@ fn the_start_of_the_main_job() {
 #[test]
 fn explain() {
     // `hello` loads no libcuda.
-    for scene in Scene::all().iter().filter(|scene| scene.name() != "hello") {
-        sweep(&["explain", &scene.name()]);
+    for scene in crate::support::scenes().iter().filter(|scene| *scene != "hello") {
+        sweep(&["explain", scene]);
     }
 }
 

@@ -29,7 +29,7 @@ impl Shared {
                 CopierOptions::default().pinned_bytes(pinned_bytes).threads(threads),
             )?,
             pool: PinnedPool::new(gpu, pinned_bytes),
-            scale: gpu.load_ptx(doorbell::kernels::BASIC)?.kernel("scale")?,
+            scale: gpu.load_ptx(crate::support::ptx::BASIC)?.kernel("scale")?,
         })
     }
 }
@@ -102,7 +102,7 @@ fn tickets(Shared { gpu, .. }: &Shared, stream: &Stream, data: &[u8]) -> Result<
 
 fn registered(Shared { gpu, .. }: &Shared, stream: &Stream, data: &[u8]) -> Result<()> {
     // Read-only memory needs pages of its own, which the heap does not give.
-    let mut input = doorbell::platform::host::anonymous_pages(data.len(), false).unwrap();
+    let mut input = doorbell_host::anonymous_pages(data.len(), false).unwrap();
     input.copy_from_slice(data);
     let (on_gpu, mut output) = (gpu.alloc(data.len())?, gpu.register(vec![0; data.len()])?);
     gpu.with_registered_read_only(&input, |input| {

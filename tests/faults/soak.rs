@@ -27,7 +27,7 @@ fn usage(gpu: &doorbell::Gpu) -> Usage {
     let pages: usize =
         fs::read_to_string("/proc/self/statm").unwrap().split(' ').nth(1).unwrap().parse().unwrap();
     Usage {
-        resident: pages * doorbell::platform::host::page_size(),
+        resident: pages * doorbell_host::page_size(),
         on_device: gpu.device().total_memory().unwrap() - gpu.free_memory().unwrap(),
         descriptors: fs::read_dir("/proc/self/fd").unwrap().count(),
         threads: fs::read_dir("/proc/self/task").unwrap().count(),
@@ -97,7 +97,7 @@ fn an_illegal_access_stops_every_path_with_that_cause() {
     }
     let (gpu, data) = (gpu(), random_bytes(4 * MIB, 4));
     let (shared, stream) = (Shared::new(&gpu, 2 * MIB, 3).unwrap(), gpu.stream().unwrap());
-    let store = gpu.load_ptx(doorbell::kernels::BASIC).unwrap().kernel("store_word").unwrap();
+    let store = gpu.load_ptx(crate::support::ptx::BASIC).unwrap().kernel("store_word").unwrap();
     let busy = Vec::from_iter(
         ALL.iter().filter(|(name, _)| ["copier", "load", "graph", "flow"].contains(name)),
     );

@@ -2,10 +2,10 @@
 
 use std::sync::mpsc;
 
+use doorbell::Gpu;
 use doorbell::flow::blocks::*;
 use doorbell::flow::{Block, Complex, Error, GpuWork, Item, Shape};
 use doorbell::sys::{CUDA_ERROR_OUT_OF_MEMORY, CUDA_ERROR_UNKNOWN};
-use doorbell::{Gpu, kernels};
 
 use crate::support::{TestGpu, every_gpu, gpu, on_real_gpu, profile};
 use crate::{chain, double, ramp, through};
@@ -64,7 +64,7 @@ fn thirty_two_calls_are_one_submission_where_the_driver_can_change_a_graph() {
 #[test]
 fn held_launches_keep_their_order_with_each_other_and_with_plain_ones() {
     for gpu in every_gpu() {
-        let module = gpu.load_ptx(kernels::FLOW).unwrap();
+        let module = gpu.load_ptx(crate::support::ptx::FLOW).unwrap();
         let [add, scale] = ["flow_offset", "flow_scale"].map(|name| module.kernel(name).unwrap());
         let work = move |work: &mut GpuWork| {
             let (from, to, count) =
@@ -95,7 +95,7 @@ fn a_block_that_handles_a_failure_loses_no_earlier_launch() {
     ];
     for (call, code, expected_errors) in failures {
         let (gpu, (tell, told)) = (TestGpu::fake(profile::DISCRETE), mpsc::channel());
-        let add = gpu.load_ptx(kernels::FLOW).unwrap().kernel("flow_offset").unwrap();
+        let add = gpu.load_ptx(crate::support::ptx::FLOW).unwrap().kernel("flow_offset").unwrap();
         let count_up = move |work: &mut GpuWork| {
             let (to, count) = (work.output(0)?.address(), work.steps());
             let args = (to, to, count, 1.0f32, 1.0f32);

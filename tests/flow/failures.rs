@@ -102,7 +102,7 @@ fn a_kernel_faults() {
         return;
     }
     let gpu = gpu();
-    let kernel = gpu.load_ptx(doorbell::kernels::BASIC).unwrap().kernel("store_word").unwrap();
+    let kernel = gpu.load_ptx(crate::support::ptx::BASIC).unwrap().kernel("store_word").unwrap();
     let fault = move |work: &mut GpuWork| unsafe { work.launch(&kernel, 1, (16u64, 0u32)) };
     let block = Block::gpu("fault", Shape::one_to_one(Item::F32, Item::F32), fault);
     let flow = small_chain([null_source(Item::F32), block, null_sink(Item::F32)]);

@@ -157,7 +157,7 @@ fn a_slow_gpu_block_is_named_as_the_limit() {
 fn calls_on_several_streams_share_their_time_only_with_those_that_ran() {
     const CALL: Duration = Duration::from_millis(5);
     let gpu = gpu();
-    let gate = gpu.load_ptx(doorbell::kernels::BASIC).unwrap().kernel("gate").unwrap();
+    let gate = gpu.load_ptx(crate::support::ptx::MEASURE).unwrap().kernel("gate").unwrap();
     let spin = move |work: &mut GpuWork| {
         let never_opened = work.output(0)?.address();
         let args = (never_opened, never_opened + 4, 1u32, CALL.as_nanos() as u64);

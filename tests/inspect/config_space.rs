@@ -1,6 +1,6 @@
 //! Decoding raw configuration space.
 
-use doorbell::platform::pci::{Function, Id, Link, Role, config};
+use doorbell_machine::pci::{Function, Id, Link, Role, config};
 
 use crate::fixtures::*;
 

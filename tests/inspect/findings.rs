@@ -1,6 +1,7 @@
 //! Each finding, raised by one change to a healthy desktop, and not raised by a near miss.
 
-use doorbell::report::hardware::{Cuda, Diagnosis, Observed, diagnose, diagnosis_text};
+use doorbell_machine::diagnosis::{Cuda, Diagnosis, Observed, diagnose};
+use doorbell_machine::text::diagnosis_text;
 
 use crate::fixtures::*;
 

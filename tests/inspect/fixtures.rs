@@ -4,10 +4,10 @@ use std::fs;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
-use doorbell::platform::machine::Machine;
-use doorbell::platform::pci::Gpu;
-use doorbell::platform::tree::Tree;
-use doorbell::report::hardware::{Diagnosis, Observed, diagnose};
+use doorbell_machine::Machine;
+use doorbell_machine::diagnosis::{Diagnosis, Observed, diagnose};
+use doorbell_machine::pci::PciGpu;
+use doorbell_machine::tree::Tree;
 use serde_json::Value;
 
 /// A healthy, idle desktop with Intel graphics beside the card.
@@ -32,7 +32,7 @@ pub fn parse(text: impl AsRef<[u8]>) -> Machine {
     Machine::from_lspci(text.as_ref()).unwrap()
 }
 
-pub fn nvidia(machine: &Machine) -> Gpu {
+pub fn nvidia(machine: &Machine) -> PciGpu {
     machine.gpus.iter().find(|gpu| gpu.pci.is_nvidia()).expect("an NVIDIA GPU").clone()
 }
 

@@ -4,9 +4,10 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use doorbell::platform::machine::Machine;
-use doorbell::platform::tree::Tree;
-use doorbell::report::hardware::{Diagnosis, machine_text};
+use doorbell_machine::Machine;
+use doorbell_machine::diagnosis::Diagnosis;
+use doorbell_machine::text::machine_text;
+use doorbell_machine::tree::Tree;
 use serde_json::json;
 
 use crate::fixtures::*;

@@ -1,6 +1,6 @@
 //! Jetsons, built from their device trees and from what their kernels are documented to show.
 
-use doorbell::report::hardware::machine_text;
+use doorbell_machine::text::machine_text;
 use serde_json::{Value, json};
 
 use crate::fixtures::*;

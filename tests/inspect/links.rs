@@ -1,6 +1,6 @@
 //! Hops, their bandwidth, and which one is blamed.
 
-use doorbell::platform::pci::{Link, Medium};
+use doorbell_machine::pci::{Link, Medium};
 
 use crate::fixtures::*;
 

@@ -1,6 +1,6 @@
 //! Each of `lspci`'s forms, and the traps in them.
 
-use doorbell::platform::pci::{Id, Role};
+use doorbell_machine::pci::{Id, Role};
 use serde_json::json;
 
 use crate::fixtures::*;

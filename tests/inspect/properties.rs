@@ -1,8 +1,8 @@
 //! What must hold for any input. fuzz/ searches the same ground for longer.
 
-use doorbell::platform::machine::Machine;
-use doorbell::platform::pci::{Address, config, lspci};
-use doorbell::report::hardware::{diagnosis_text, machine_text};
+use doorbell_machine::Machine;
+use doorbell_machine::pci::{Address, config, lspci};
+use doorbell_machine::text::{diagnosis_text, machine_text};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::{Index, select};

@@ -2,7 +2,7 @@
 
 use std::{fs, process::Command};
 
-use doorbell::platform::pci::{Address, Link};
+use doorbell_machine::pci::{Address, Link};
 use serde_json::{Value, json};
 
 use crate::fixtures::*;

@@ -1,6 +1,6 @@
 //! Advice turns with the figures, and cites them.
 
-use doorbell::report::advice::{Advice, advise, text};
+use crate::report::advice::{Advice, advise, text};
 use serde_json::Value;
 
 use crate::sample::{MIB, measured, parse, run_with};

@@ -4,7 +4,7 @@ use std::fs;
 use std::process::Stdio;
 use std::time::{Duration, Instant};
 
-use doorbell::report::Run;
+use crate::report::Run;
 
 use crate::support::{Fake, doorbell_on, doorbell_without_driver, gpu, profile};
 use crate::{QUICK, failure_of, run_of};
@@ -61,7 +61,7 @@ fn memory_that_cannot_be_pinned_is_a_clear_error() {
 #[test]
 fn a_users_ptx_runs_if_it_has_the_signature() {
     let (gpu, folder) = (gpu(), tempfile::tempdir().unwrap());
-    let (file, ptx) = (folder.path().join("mine.ptx"), doorbell::kernels::PIPELINE);
+    let (file, ptx) = (folder.path().join("mine.ptx"), crate::support::ptx::PIPELINE);
     let command = |text: &str| {
         fs::write(&file, text).unwrap();
         let mut command = doorbell_on(&gpu);

@@ -3,8 +3,8 @@
 use std::fs;
 use std::time::Duration;
 
-use doorbell::lab::pipeline::{self, Mode, Options};
-use doorbell::lab::{InTurns, Lab, Settings};
+use crate::lab::pipeline::{self, Mode, Options};
+use crate::lab::{Lab, Settings};
 
 use crate::run_of;
 use crate::support::{Fake, TestGpu, on_real_gpu, profile};
@@ -39,7 +39,7 @@ fn a_jetsons_rail_gives_joules_for_each_batch() {
         sensors: Some(folder.path().into()),
         ..Options::default()
     };
-    let (gpu, mut sampler) = (TestGpu::fake(profile::ORIN), InTurns::exactly(1));
+    let (gpu, mut sampler) = (TestGpu::fake(profile::ORIN), crate::lab::exactly(1));
     let mut lab = Lab::new(&gpu, Settings::default(), &mut sampler);
     pipeline::run(&mut lab, &options, &|_| {}).unwrap();
 

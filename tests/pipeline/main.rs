@@ -3,6 +3,16 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+#[allow(unused)]
+#[path = "../../program/lab/mod.rs"]
+mod lab;
+#[allow(unused)]
+#[path = "../../program/report/mod.rs"]
+mod report;
+#[allow(unused)]
+#[path = "../../program/trace/mod.rs"]
+mod trace;
+
 mod advice;
 mod bad_input;
 mod browser;
@@ -19,7 +29,7 @@ mod nvtx;
 
 use std::process::Command;
 
-use doorbell::report::Run;
+use crate::report::Run;
 
 /// Arguments that keep a run short.
 const QUICK: [&str; 5] = ["pipeline", "--samples", "1", "--hold", "0"];

@@ -1,7 +1,7 @@
 //! The modes give right results, on every kind of GPU, and a wrong one is caught.
 
-use doorbell::lab::pipeline::{MODE_IDS, Options, PREDICTED};
-use doorbell::lab::{Failure, InTurns, Lab, Results, Settings, pipeline};
+use crate::lab::pipeline::{MODE_IDS, Options, PREDICTED};
+use crate::lab::{Failure, Lab, Results, Settings, pipeline};
 use doorbell::sys::{CUDA_ERROR_UNKNOWN, CUDA_SUCCESS};
 
 use crate::support::{TestGpu, doorbell_on, every_gpu, gpu, profile};
@@ -99,7 +99,7 @@ fn in_process(gpu: &TestGpu) -> Result<Results, Failure> {
         hold: Default::default(),
         ..Options::default()
     };
-    let mut sampler = InTurns::exactly(1);
+    let mut sampler = crate::lab::exactly(1);
     let settings = Settings { brief: true, ..Settings::default() };
     let mut lab = Lab::new(gpu, settings, &mut sampler);
     pipeline::run(&mut lab, &options, &|_| {}).map(|()| lab.results)

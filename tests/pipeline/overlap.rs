@@ -1,6 +1,6 @@
 //! What is read from a timeline.
 
-use doorbell::lab::pipeline::Timeline;
+use crate::lab::pipeline::Timeline;
 
 use crate::sample::timeline;
 

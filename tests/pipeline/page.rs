@@ -1,6 +1,6 @@
 //! The page's content, for any run.
 
-use doorbell::report::{html, text};
+use crate::report::{html, text};
 use serde_json::{Value, json};
 
 use crate::sample::{MIB, for_each_leaf, measured, parse, run_with, whole, with_markup};

@@ -1,7 +1,7 @@
 //! Made-up runs, whose figures make the right answers plain.
 
-use doorbell::lab::pipeline::Timeline;
-use doorbell::report::Run;
+use crate::lab::pipeline::Timeline;
+use crate::report::Run;
 use serde_json::{Value, json};
 
 pub const MIB: u64 = 1 << 20;

@@ -1,9 +1,5 @@
 //! `doorbell explain` as a user runs it: with no driver, on the fake one, and on the mock's rings.
 
-use std::process::Command;
-
-use doorbell::trace::scenes::Scene;
-use doorbell::trace::shim::Unpacked;
 use serde_json::{Value, json};
 
 use crate::mock::Mock;
@@ -23,7 +19,9 @@ fn with_no_gpu_the_recording_is_shown_and_marked() {
         assert_eq!((output.status.code(), output.stdout.len()), (Some(3), 0));
     }
     let table = stdout_of(support::doorbell_without_driver().arg("explain"));
-    assert!(Scene::overview().iter().all(|scene| table.contains(&format!(" {} ", scene.name()))));
+    let mut apart = support::scenes();
+    apart.retain(|scene| !table.contains(&format!(" {scene} ")));
+    assert_eq!(apart, ["hello", "bar", "fault"]);
 }
 
 #[test]
@@ -102,10 +100,9 @@ fn the_ring_is_read_and_the_doorbell_is_stepped_through() {
 
 #[test]
 fn a_store_from_another_thread_survives_the_end_of_a_guard() {
-    let (mock, shim) = (Mock::new(None), Unpacked::new().unwrap());
-    let mut program = Command::new(mock.program());
-    shim.preload_into(&mut program);
-    let status = program.arg("guard").status().unwrap();
+    let (mock, mut preloading) = (Mock::new(None), support::doorbell());
+    let status =
+        preloading.args(["trace", "--"]).arg(mock.program()).arg("guard").status().unwrap();
     assert!(status.success(), "{status}");
 }
 

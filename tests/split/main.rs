@@ -3,9 +3,7 @@
 #[path = "../support/mod.rs"]
 mod support;
 
-mod decoders;
 mod facts;
-mod recurring;
 
 // These start the shim in further processes, which an emulator does not follow.
 #[cfg(target_arch = "x86_64")]

@@ -12,6 +12,21 @@ use doorbell::Gpu;
 pub use fake::Fake;
 pub use fake_cuda::profile;
 
+/// The PTX of the files in kernels/.
+pub mod ptx {
+    pub const BASIC: &str = include_str!("../../kernels/basic.ptx");
+    pub const FLOW: &str = include_str!("../../kernels/flow.ptx");
+    pub const MEASURE: &str = include_str!("../../kernels/measure.ptx");
+    pub const PIPELINE: &str = include_str!("../../kernels/pipeline.ptx");
+}
+
+/// The name of every scene of `doorbell explain`.
+pub fn scenes() -> Vec<String> {
+    let recorded: Vec<serde_json::Value> =
+        serde_json::from_str(include_str!("../../recordings/explain.json")).unwrap();
+    recorded.iter().map(|scene| scene["scene"].as_str().unwrap().into()).collect()
+}
+
 /// Whether DOORBELL_TEST_GPU=1 asks for the real driver.
 pub fn on_real_gpu() -> bool {
     env::var_os("DOORBELL_TEST_GPU").is_some_and(|value| value == "1")

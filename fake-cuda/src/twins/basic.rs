@@ -1,6 +1,6 @@
 //! Twins of kernels/basic.cu.
 
-use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::atomic::Ordering::Release;
 
 use super::{Launch, Twin, now_ns};
 use crate::state::Outcome;
@@ -13,7 +13,6 @@ pub const TWINS: &[Twin] = &[
     Twin::new("arguments_4096", nothing),
     Twin::new("scale", scale),
     Twin::new("store_word", store_word),
-    Twin::polling("gate", gate),
     Twin::new("link_chain", link_chain),
     Twin::new("chase", chase),
     Twin::new("compare", compare),
@@ -34,19 +33,6 @@ fn scale(launch: &Launch) -> Outcome {
 
 fn store_word(launch: &Launch) -> Outcome {
     launch.word(launch.argument(0)).map(|word| word.store(launch.argument(1), Release))
-}
-
-fn gate(launch: &Launch) -> Outcome {
-    let (opened, expired) = (launch.word(launch.argument(0))?, launch.word(launch.argument(1))?);
-    let (turn, deadline) = (launch.argument(2), now_ns() + launch.argument::<u64>(3));
-    while opened.load(Acquire) != turn {
-        if now_ns() > deadline {
-            expired.store(turn, Release);
-            break;
-        }
-        std::thread::sleep(std::time::Duration::from_micros(20));
-    }
-    Ok(())
 }
 
 fn link_chain(launch: &Launch) -> Outcome {

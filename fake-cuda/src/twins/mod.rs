@@ -2,6 +2,7 @@
 
 mod basic;
 mod flow;
+mod measure;
 mod pipeline;
 mod transfer;
 
@@ -33,7 +34,7 @@ impl Twin {
     }
 
     pub fn find(name: &str) -> Option<Self> {
-        let all = [basic::TWINS, flow::TWINS, pipeline::TWINS, transfer::TWINS];
+        let all = [basic::TWINS, flow::TWINS, measure::TWINS, pipeline::TWINS, transfer::TWINS];
         all.into_iter().flatten().find(|twin| twin.name == name).copied()
     }
 }

@@ -13,7 +13,7 @@ use super::{check_aligned, size_of_items, within};
 use crate::driver::call::release;
 use crate::driver::{Attribute, Error, Gpu, Result, Stream};
 use crate::sys::CUdeviceptr;
-use crate::units;
+use doorbell_host::units;
 
 /// A counted reference to device memory. Clones and [`parts`](DeviceBuffer::part) share the
 /// allocation, which is freed with the last of them.

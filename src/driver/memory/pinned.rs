@@ -11,8 +11,9 @@ use bytemuck::Pod;
 use super::{PinnedSlice, check_aligned, size_of_items};
 use crate::driver::call::release;
 use crate::driver::{Gpu, Handle, Result};
-use crate::platform::host::available_memory;
-use crate::{sys, units};
+use crate::sys;
+use doorbell_host::available_memory;
+use doorbell_host::units;
 
 bitflags::bitflags! {
     /// The flags of `cuMemHostAlloc`. With unified addressing, which every 64-bit Linux has, the

@@ -10,7 +10,7 @@ use nix::poll::PollFlags;
 use super::NOT_STARTED;
 use crate::flow::files::{FileUse, Pending, kind_of};
 use crate::flow::{Block, BlockResult, CpuBlock, CpuWork, Item, Shape};
-use crate::output::{Input, Output};
+use doorbell_output::{Input, Output};
 
 /// Reads a file, a FIFO or a device to its end. If that comes inside an item, the whole items are
 /// delivered and the flow then fails.

@@ -12,8 +12,8 @@ use nix::sys::resource::{Resource, getrlimit};
 use nix::unistd::{SysconfVar, sysconf};
 
 use crate::driver::{Access, DeviceBuffer, Error, Gpu, Handle, Location, Process, Result};
-use crate::platform::host::available_memory;
-use crate::units;
+use doorbell_host::available_memory;
+use doorbell_host::units;
 
 /// At least `size` bytes of device memory, and then the same again.
 pub fn on_device(gpu: &Gpu, size: usize) -> Result<DeviceBuffer<u8>> {

@@ -1,0 +1,110 @@
+//! Showing runs, and writing them to the files that were asked for.
+
+use std::path::PathBuf;
+
+use super::Common;
+use super::failure::{Failure, notice, print};
+use super::outputs::{self, Extent, cannot_write, output, recorded};
+use crate::report::{Run, csv, html, pipeline, text};
+use doorbell_output::{Input, Output};
+
+#[derive(clap::Args, Clone, Default, PartialEq)]
+pub struct Views {
+    /// Write the figures as CSV
+    #[arg(long, value_name = "FILE")]
+    pub csv: Option<PathBuf>,
+    /// Write a page that opens offline
+    #[arg(long, value_name = "FILE")]
+    pub html: Option<PathBuf>,
+    /// Write the run file, which `doorbell report` reads
+    #[arg(long, value_name = "FILE")]
+    pub save: Option<PathBuf>,
+    /// The recording stands in for a missing GPU, and may replace only itself.
+    #[arg(skip)]
+    pub stand_in: bool,
+    /// `pipeline`'s timeline, whose flag is that command's own.
+    #[arg(skip)]
+    pub timeline: Option<PathBuf>,
+    /// Print one screen in place of the tables.
+    #[arg(skip)]
+    pub summary: bool,
+}
+
+impl Views {
+    /// The run file, the CSV, the page and the timeline.
+    fn outputs(&self) -> [Option<Output>; 4] {
+        let [run, csv, page] = match self.stand_in {
+            true => [recorded::RUN, recorded::CSV, recorded::PAGE],
+            false => [outputs::RUN, outputs::CSV, outputs::PAGE],
+        };
+        [
+            (&self.save, run),
+            (&self.csv, csv),
+            (&self.html, page),
+            (&self.timeline, outputs::TIMELINE),
+        ]
+        .map(|(path, kind)| path.as_deref().map(|path| output(path, kind)))
+    }
+
+    /// Fails before any work is done if a file cannot be written, or would destroy something.
+    pub fn check(&self, inputs: Vec<Input>, common: &Common) -> Result<(), Failure> {
+        outputs::check(inputs, &Vec::from_iter(self.outputs().into_iter().flatten()), common.json)
+    }
+
+    /// Shows runs that have been read, and so are written as they stand.
+    pub fn show(&self, runs: &[(String, Run)], common: &Common) -> Result<(), Failure> {
+        self.show_as(runs, Extent::Whole, common)
+    }
+
+    /// Prints the runs and writes the files. One that fails does not keep the others from being written.
+    pub fn show_as(
+        &self,
+        runs: &[(String, Run)],
+        extent: Extent,
+        common: &Common,
+    ) -> Result<(), Failure> {
+        let outputs = self.outputs();
+        let print = |text: &str| match outputs.iter().flatten().any(Output::is_standard) {
+            true => {
+                notice(text);
+                Ok(())
+            }
+            false => print(text),
+        };
+        let json = || {
+            let each = runs
+                .iter()
+                .map(|(_, run)| run.to_json())
+                .collect::<Result<Vec<_>, _>>()
+                .map_err(|error| error.to_string())?;
+            Ok::<_, String>(if let [one] = &each[..] {
+                one.clone()
+            } else {
+                format!("[{}]\n", each.join(","))
+            })
+        };
+        let printed = print(&match runs {
+            _ if common.json => json().map_err(Failure::check)?,
+            [(_, run)] if self.summary => crate::report::summary_text(run, self.save.as_deref()),
+            [(_, run)] => text::run_text(run),
+            _ => text::comparison_text(runs),
+        });
+        let [save, table, page, chrome] = &outputs;
+        let written = [
+            write(save, extent, || json().map(String::into_bytes)),
+            write(table, extent, || csv::csv(runs).map_err(|error| error.to_string())),
+            write(page, extent, || html::page(runs).map(String::into_bytes)),
+            write(chrome, extent, || Ok(pipeline::chrome(&runs[0].1).into_bytes())),
+        ];
+        written.into_iter().fold(printed, Result::and)
+    }
+}
+
+fn write(
+    output: &Option<Output>,
+    extent: Extent,
+    render: impl FnOnce() -> Result<Vec<u8>, String>,
+) -> Result<(), Failure> {
+    let Some(output) = output else { return Ok(()) };
+    outputs::write(output, &render().map_err(|why| cannot_write(output, why))?, extent)
+}

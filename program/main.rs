@@ -1,0 +1,10 @@
+//! The `doorbell` program. It uses the library through its public API, as any other would.
+
+mod cli;
+mod lab;
+mod report;
+mod trace;
+
+fn main() -> std::process::ExitCode {
+    cli::main()
+}

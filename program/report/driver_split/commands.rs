@@ -1,0 +1,71 @@
+//! The commands of one ring entry: each method with its data, and what it sets off.
+
+use std::mem::discriminant;
+
+use super::NOT_VISIBLE;
+use super::fold::{Part, fold};
+use super::path::{Detail, place};
+use crate::trace::words::counted;
+use doorbell_decode::commands::{Commands, Method};
+use doorbell_decode::effects::Effect;
+use doorbell_host::units::bytes;
+
+pub fn listing(commands: &Commands, words_unseen: u32, detail: Detail) -> Vec<String> {
+    let methods = &commands.methods;
+    let shape = |method: &Method| {
+        (method.method, method.effects.iter().map(discriminant).collect::<Vec<_>>())
+    };
+    let parts = match detail {
+        Detail::Folded => fold(&methods.iter().map(shape).collect::<Vec<_>>()),
+        Detail::Everything => (0..methods.len()).map(Part::Item).collect(),
+    };
+    let mut lines = Vec::new();
+    for part in parts {
+        match part {
+            Part::Item(i) => {
+                lines.push(method(&methods[i], detail));
+                lines.extend(methods[i].effects.iter().map(effect));
+            }
+            Part::Repeats { items, period } => {
+                lines.push(format!("… {} more methods like the last {period}", items.len()));
+            }
+        }
+    }
+    if !commands.raw.is_empty() {
+        lines.push(format!("unknown header: {}", words(&commands.raw, detail)));
+    }
+    if words_unseen > 0 {
+        let why = if methods.is_empty() { NOT_VISIBLE } else { "not kept" };
+        lines.push(format!("{} {why}", counted(words_unseen.into(), "word")));
+    }
+    lines
+}
+
+fn method(method: &Method, detail: Detail) -> String {
+    let unknown = || format!("(unknown, subchannel {})", method.subchannel);
+    let name = method.method.name.map_or_else(unknown, String::from);
+    format!("{:#06x} {name:<28} {}", method.method.number, words(&method.data, detail))
+}
+
+fn words(words: &[u32], detail: Detail) -> String {
+    let most = if detail == Detail::Folded { 3 } else { usize::MAX };
+    let shown: Vec<_> = words.iter().take(most).map(|word| format!("{word:08x}")).collect();
+    let rest =
+        if words.len() > most { format!(" … {} words", words.len()) } else { String::new() };
+    shown.join(" ") + &rest
+}
+
+pub fn effect(effect: &Effect) -> String {
+    match effect {
+        Effect::Copy { source, destination, length } => {
+            format!("=> copy {} from {} to {}", bytes(*length), place(source), place(destination))
+        }
+        Effect::InlineData { destination, length } => {
+            format!("=> inline data: the next {} go to {}", bytes(*length), place(destination))
+        }
+        Effect::Fence { place: at, value } => format!("=> fence: write {value} to {}", place(at)),
+        Effect::Wait { place: at, value } => format!("=> wait for {value} at {}", place(at)),
+        Effect::Launch { descriptor } => format!("=> launch descriptor at {}", place(descriptor)),
+        Effect::Interrupt => "=> interrupt the CPU".to_owned(),
+    }
+}

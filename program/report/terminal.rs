@@ -1,0 +1,33 @@
+//! Tables for a terminal.
+
+use comfy_table::{CellAlignment, Table, presets};
+use doorbell_host::text::plain;
+
+/// A table whose first `text_columns` are aligned left and the rest right. Cells go through
+/// [`plain`].
+pub fn table<H: AsRef<str>>(
+    header: &[H],
+    text_columns: usize,
+    rows: impl IntoIterator<Item = Vec<String>>,
+) -> String {
+    let mut table = Table::new();
+    table.load_style(presets::NOTHING).set_header(header.iter().map(|cell| plain(cell.as_ref())));
+    for row in rows {
+        table.add_row(row.iter().map(|cell| plain(cell)));
+    }
+    for column in table.column_iter_mut().skip(text_columns) {
+        column.set_cell_alignment(CellAlignment::Right);
+    }
+    table.trim_fmt() + "\n"
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn escapes_do_not_reach_the_terminal() {
+        assert_eq!(plain("µ\x1b[2J\n\u{202e}"), "µ\\u{1b}[2J\\n\\u{202e}");
+        assert_eq!(table(&["a", "bb"], 1, [vec!["\t".into(), "1".into()]]), " a   bb\n \\t   1\n");
+    }
+}

@@ -1,0 +1,19 @@
+//! What libcuda really did: ioctls, doorbells and command words.
+//!
+//! The preload shim reports events. For `explain`, [`scenes`] runs an operation in a fresh process
+//! while [`watch`] keeps the raw bytes as a [`capture`], and [`explanation`] reads them with
+//! [`doorbell_decode`]. For `trace`, [`follow`] sums up another program's events as they arrive.
+//!
+//! All of it only reads. No ring, doorbell or register is written, and no ioctl is changed.
+
+pub mod capture;
+pub mod explanation;
+pub mod follow;
+pub mod recording;
+pub mod scenes;
+pub mod shim;
+#[cfg(test)]
+mod tests;
+pub mod version;
+pub mod watch;
+pub mod words;

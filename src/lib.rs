@@ -24,3 +24,8 @@ pub use transfer::Copier;
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]
 struct Readme;
+
+/// And those of docs/measure.md.
+#[cfg(doctest)]
+#[doc = include_str!("../docs/measure.md")]
+struct MeasurePage;

@@ -55,7 +55,7 @@ impl GpuBencher for criterion::Bencher<'_> {
                 let sample = trial().unwrap_or_else(|error| panic!("{error}"));
                 tally.add(sample).unwrap_or_else(|error| panic!("{error}"));
             }
-            let median = tally.summary(wanted).map_or(0.0, |summary| summary.median);
+            let median = tally.summary(wanted, wanted).map_or(0.0, |summary| summary.median);
             // Criterion refuses a time of zero.
             Duration::from_secs_f64(median.max(1e-9) * iterations as f64)
         });

@@ -53,7 +53,10 @@ impl Turns {
         loop {
             let wanted = if start.elapsed() < time { self.most } else { self.least };
             if taken.iter().all(|tally| tally.has(wanted)) {
-                return Ok(taken.iter().filter_map(|tally| tally.summary(self.least)).collect());
+                return Ok(taken
+                    .iter()
+                    .filter_map(|tally| tally.summary(self.least, self.most))
+                    .collect());
             }
             random.shuffle(&mut order);
             for &index in &order {
@@ -96,10 +99,10 @@ impl Tally {
         self.clean >= wanted || self.times.len() > wanted.saturating_mul(2)
     }
 
-    /// That of the clean samples if there are `least` of them, and otherwise of all.
-    pub fn summary(&self, least: usize) -> Option<Summary> {
+    /// That of the clean samples if there are `least` of them, and otherwise of the first `most`.
+    pub fn summary(&self, least: usize, most: usize) -> Option<Summary> {
         let disturbed = self.clean < least;
-        let counted = self.times.iter().filter(|(_, clean)| *clean || disturbed);
+        let counted = self.times.iter().filter(|(_, clean)| *clean || disturbed).take(most);
         let summary = Summary::of(counted.map(|(seconds, _)| *seconds))?;
         let left_out = self.void + self.times.len() - summary.samples.len();
         Some(Summary { left_out, disturbed, ..summary })

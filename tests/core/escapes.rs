@@ -11,19 +11,11 @@ use crate::{assert_fails, is_own_process, kernel, read};
 
 const SIZE: usize = 8 << 20;
 
-/// Those that the compiler must refuse. The expected messages are in one compiler's words, so outside CI
-/// another compiler skips them.
+/// Those that the compiler must refuse.
 #[test]
 #[cfg(target_arch = "x86_64")]
+#[rustversion::attr(not(stable(1.95)), ignore = "the expected messages are those of rustc 1.95")]
 fn compile_fail() {
-    let rustc = std::process::Command::new("rustc")
-        .arg("-V")
-        .output()
-        .map(|output| output.stdout)
-        .unwrap_or_default();
-    if !rustc.starts_with(b"rustc 1.95.") && std::env::var_os("CI").is_none() {
-        return eprintln!("skipped: the expected messages are those of rustc 1.95");
-    }
     trybuild::TestCases::new().compile_fail("tests/core/compile_fail/*.rs");
 }
 

@@ -58,14 +58,20 @@ fn bad_code_gives_the_compilers_log() {
 }
 
 #[test]
-fn cuda_c_compiles_where_nvrtc_is_installed() {
+fn without_nvrtc_the_error_says_how_to_name_it() {
+    if !crate::is_own_process() {
+        return;
+    }
+    unsafe { std::env::set_var("DOORBELL_LIBNVRTC", "/nonexistent/libnvrtc.so") };
+    let error = gpu().compile(DOUBLE, &[]).unwrap_err();
+    assert!(matches!(error, Error::Load { .. }) && error.to_string().contains("DOORBELL_LIBNVRTC"));
+}
+
+#[test]
+#[ignore = "needs NVRTC: run with --ignored with_nvrtc"]
+fn with_nvrtc_cuda_c_compiles() {
     let gpu = gpu();
     let error = gpu.compile(DOUBLE, &[]).unwrap_err();
-    if let Error::Load { .. } = error {
-        assert!(error.to_string().contains("DOORBELL_LIBNVRTC"));
-        assert!(std::env::var_os("DOORBELL_LIBNVRTC").is_none(), "{error}");
-        return eprintln!("NVRTC is not installed, so nothing was compiled");
-    }
     assert!(
         error.to_string().contains(r#"kernel.cu(1): error: identifier "FACTOR" is undefined"#),
         "{error}"

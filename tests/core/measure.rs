@@ -122,8 +122,8 @@ fn the_warm_up_and_spoiled_samples_are_left_out() {
 fn on_a_machine_that_is_always_busy_the_summary_says_so() {
     let (found, _) =
         scripted(exactly(3), |variant, run| Sample::from_seconds(run).disturbed_if(variant == 1));
-    assert_eq!((found[0].disturbed, found[1].disturbed, found[1].median), (false, true, 5.0));
-    assert_eq!(found[1].to_string(), "5.00 s (2.60 s to 7.40 s, 7 samples, disturbed)");
+    assert_eq!((found[0].disturbed, found[1].disturbed, found[1].median), (false, true, 3.0));
+    assert_eq!(found[1].to_string(), "3.00 s (2.20 s to 3.80 s, 3 samples, disturbed)");
 }
 
 #[test]

@@ -139,18 +139,29 @@ fn a_slow_sink_holds_the_source_back_and_is_named_as_the_limit() {
     assert_eq!((&report.limit().name[..], report.limit().items), ("sink", 40_000));
 }
 
-#[test]
-fn a_slow_gpu_block_is_named_as_the_limit() {
-    let slow =
-        fir(Item::F32, vec![1.0; if crate::support::on_real_gpu() { 100_000 } else { 500 }], 1);
+fn report_with_a_slow_filter(taps: usize) -> doorbell::flow::Report {
+    let slow = fir(Item::F32, vec![1.0; taps], 1);
     let blocks = [null_source(Item::F32).take(20_000), double(), slow, null_sink(Item::F32)];
     let mut flow = chain(blocks);
     flow.piece_size(1024).ring_size(1 << 19);
-    let report = flow.run(&gpu()).unwrap();
+    flow.run(&gpu()).unwrap()
+}
+
+#[test]
+fn a_slow_gpu_block_is_busier_than_the_cpu_blocks() {
+    let report =
+        report_with_a_slow_filter(if crate::support::on_real_gpu() { 100_000 } else { 500 });
     let busy = |name| report.blocks.iter().find(|block| block.name == name).unwrap().busy;
     assert!(busy("fir") > busy("null") && busy("fir") > busy("zeros"), "{report:?}");
-    // The fake runs every stream on one thread, so there each block's time includes the others'.
-    assert!(report.limit().name == "fir" || !crate::support::on_real_gpu(), "{report:?}");
+}
+
+/// The fake runs every stream on one thread, so there each block's time includes the others'.
+#[test]
+#[ignore = "needs a GPU"]
+fn on_a_real_gpu_the_slow_block_is_named_as_the_limit() {
+    crate::support::require_real_gpu();
+    let report = report_with_a_slow_filter(100_000);
+    assert_eq!(report.limit().name, "fir", "{report:?}");
 }
 
 #[test]

@@ -1,20 +1,16 @@
 //! Real `lspci` output, held against a table of answers. The captures have their own licences and
-//! are not part of the project, so these tests pass over them where they are absent.
+//! are not part of the project, so DOORBELL_TEST_CAPTURES names their folder.
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use serde_json::{Value, json};
 
 use crate::fixtures::*;
 use crate::pastes::manglings;
 
-fn folder() -> Option<PathBuf> {
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared/captures");
-    folder.is_dir().then_some(folder).or_else(|| {
-        eprintln!("skipped: there are no captures beside this checkout");
-        None
-    })
+fn folder() -> PathBuf {
+    std::env::var_os("DOORBELL_TEST_CAPTURES").expect("DOORBELL_TEST_CAPTURES").into()
 }
 
 /// `256M`, or `-` for null.
@@ -30,8 +26,9 @@ fn link(text: &str) -> Value {
 }
 
 #[test]
+#[ignore = "needs the captures"]
 fn every_capture_gives_its_answers() {
-    let Some(folder) = folder() else { return };
+    let folder = folder();
     let table = fs::read_to_string(folder.join("answers.tsv")).unwrap();
     for row in table.lines().filter(|row| !row.starts_with('#')) {
         let [file, count, address, index, bar_size, now, most, driver] =
@@ -59,8 +56,9 @@ fn every_capture_gives_its_answers() {
 }
 
 #[test]
+#[ignore = "needs the captures"]
 fn captures_get_the_findings_that_they_deserve() {
-    let Some(folder) = folder() else { return };
+    let folder = folder();
     let expected: [(&str, &[&str]); 9] = [
         ("h100-x8-pcie-switch.lspci-vvv", &[]),
         ("mx150-optimus.lspci-vvvxxxx", &[]),
@@ -79,8 +77,9 @@ fn captures_get_the_findings_that_they_deserve() {
 }
 
 #[test]
+#[ignore = "needs the captures"]
 fn captures_survive_pasting() {
-    let Some(folder) = folder() else { return };
+    let folder = folder();
     for name in ["gtx1060-unprivileged.lspci-v", "rtx5090-thunderbolt-rebar32g.lspci-vvxxx"] {
         let text = fs::read_to_string(folder.join(format!("{name}.txt"))).unwrap();
         let original = parse(&text);

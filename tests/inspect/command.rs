@@ -17,7 +17,7 @@ fn text_for(input: &str) -> String {
 #[test]
 fn the_text_view() {
     let small_window = DESKTOP.replace("size=16G", "size=256M").replace(": 16GB", ": 256MB");
-    insta::assert_snapshot!(text_for(&small_window));
+    assert_eq!(text_for(&small_window), include_str!("samples/desktop-view.txt"));
 }
 
 #[test]

@@ -18,14 +18,10 @@ fn hex(text: &str) -> u64 {
 }
 
 #[test]
+#[ignore = "needs a GPU on PCI: a Jetson's nvidia-smi does not answer these questions"]
 fn agrees_with_sysfs_and_nvidia_smi() {
-    if !crate::support::on_real_gpu() {
-        return eprintln!("skipped: DOORBELL_TEST_GPU is not 1");
-    }
+    crate::support::require_real_gpu();
     let output = json_of(&mut program());
-    if !output["tegra"].is_null() {
-        return eprintln!("skipped: a Jetson's nvidia-smi does not answer these questions");
-    }
     let query = "--query-gpu=pci.bus_id,name,driver_version,pci.device_id,pcie.link.gen.max,pcie.link.width.max";
     let rows = nvidia_smi(&[query, "--format=csv,noheader"]);
     assert_ne!(rows.trim(), "");

@@ -32,6 +32,12 @@ pub fn on_real_gpu() -> bool {
     env::var_os("DOORBELL_TEST_GPU").is_some_and(|value| value == "1")
 }
 
+/// Opens a test that is marked `#[ignore = "needs a GPU"]`, and has `real_gpu` in its name.
+#[track_caller]
+pub fn require_real_gpu() {
+    assert!(on_real_gpu(), "this test needs a GPU, and DOORBELL_TEST_GPU=1");
+}
+
 /// An open GPU. If it is fake, dropping it fails the test on any violation or leak.
 pub struct TestGpu {
     gpu: Gpu,

@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::function::fill;
-use super::{Function, Id};
+use super::Id;
+use super::fill::fill;
 
 /// A device has six of these registers. A 64-bit BAR takes two.
 pub(super) const REGISTERS: usize = 6;
@@ -78,15 +78,15 @@ pub(super) fn merge(ours: &mut Vec<Bar>, theirs: Vec<Bar>) {
 }
 
 /// Gives a GPU's BARs their roles, and the sizes that only Resizable BAR tells.
-pub(super) fn complete(gpu: &mut Function) {
+pub(super) fn complete(bars: &mut [Bar], vendor: Option<Id>, resizable: &ResizableBar) {
     let mut previous = None;
-    for bar in &mut gpu.bars {
-        let resizable = gpu.resizable_bar.bars.iter().find(|r| Some(r.index) == bar.index);
+    for bar in bars {
+        let resizable = resizable.bars.iter().find(|r| Some(r.index) == bar.index);
         bar.size = bar.size.or(resizable.and_then(|resizable| resizable.size));
         if bar.role == Some(Role::Io) {
             continue;
         }
-        bar.role = match (gpu.vendor, bar.index) {
+        bar.role = match (vendor, bar.index) {
             (Some(Id::NVIDIA), _) => nvidia_role(bar, previous),
             (Some(Id::INTEL), Some(0)) | (Some(Id::AMD), Some(5)) => Some(Role::Registers),
             (Some(Id::INTEL), Some(2)) | (Some(Id::AMD), Some(0)) => Some(Role::Memory),

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::fill::fill;
 use super::{Address, Bar, Id, Link, ResizableBar, bar};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -84,16 +85,6 @@ pub struct Errors {
     /// The status bits that are set, by `lspci`'s names.
     pub status: Option<Vec<String>>,
 }
-
-/// Gives each field of `$to` that is `None` the value that it has in `$from`.
-macro_rules! fill {
-    ($to:expr, $from:expr; $($($field:ident).+),+ $(,)?) => {$(
-        if $to.$($field).+.is_none() {
-            $to.$($field).+ = $from.$($field).+;
-        }
-    )+};
-}
-pub(super) use fill;
 
 impl Function {
     pub(super) fn at(address: Address) -> Self {

@@ -101,7 +101,7 @@ impl PciGpu {
 
     fn new(function: &Function, all: &[Function], system: &System) -> Self {
         let mut pci = function.clone();
-        bar::complete(&mut pci);
+        bar::complete(&mut pci.bars, pci.vendor, &pci.resizable_bar);
         let mut chain = bridges_above(function, all);
         let path = chain.iter().map(|&bridge| Function { bars: Vec::new(), ..bridge.clone() });
         let path = path.collect();

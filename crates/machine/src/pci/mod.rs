@@ -6,6 +6,7 @@
 mod address;
 mod bar;
 pub mod config;
+mod fill;
 mod function;
 mod gpu;
 mod hop;

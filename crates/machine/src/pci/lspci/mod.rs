@@ -4,6 +4,7 @@
 //! header line, and ends at the next one or at a line that is plainly not `lspci`'s.
 
 mod block;
+mod error;
 mod header;
 mod paste;
 
@@ -12,33 +13,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::{Address, Function, Id};
 use crate::system::{System, driver_version_in};
 use block::Block;
+pub use error::Error;
+use error::{MOST_DEVICES, MOST_GPUS};
 use header::Header;
-
-/// Far more than any machine has. They keep the work on a hostile file small.
-const MOST_DEVICES: usize = 8192;
-const MOST_GPUS: usize = 512;
 
 /// Words in the kernel driver's messages, and what they mean.
 const LOGGED_EVENTS: [(&str, &str); 2] = [
     ("fallen off the bus", "a GPU fell off the bus"),
     ("API mismatch", "the kernel driver did not match its libraries"),
 ];
-
-#[derive(Debug, PartialEq, thiserror::Error)]
-pub enum Error {
-    #[error("it is empty")]
-    Empty,
-    #[error("it is compressed. Unpack it first, as in `zcat FILE | doorbell inspect --from -`")]
-    Compressed,
-    #[error(
-        "it is not lspci's output: no line names a device, as in \
-         `01:00.0 VGA compatible controller: NVIDIA …`. The forms of `lspci -t` and `-m` are not \
-         read. Use `sudo lspci -vvnn`"
-    )]
-    NotLspci,
-    #[error("it lists over {MOST_DEVICES} devices or {MOST_GPUS} GPUs, so it is not one machine's")]
-    TooMany,
-}
 
 pub(crate) struct Listing {
     pub functions: Vec<Function>,

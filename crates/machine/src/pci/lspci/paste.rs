@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::Error;
+use super::error::Error;
 use crate::pci::Address;
 
 /// No line of `lspci`'s comes near this many bytes. The rest of a longer one is passed over.

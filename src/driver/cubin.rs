@@ -12,26 +12,29 @@ use object::read::elf::{FileHeader, ProgramHeader, SectionHeader};
 const CUDA_INFO: u32 = elf::SHT_LOPROC;
 const CUDA_CALL_GRAPH: u32 = elf::SHT_LOPROC + 0x1;
 const CUDA_PROTOTYPE: u32 = elf::SHT_LOPROC + 0x2;
+const CUDA_GLOBAL: u32 = elf::SHT_LOPROC + 0x7;
+const CUDA_LOCAL: u32 = elf::SHT_LOPROC + 0x9;
+const CUDA_SHARED: u32 = elf::SHT_LOPROC + 0xa;
+const CUDA_RESERVED_SHARED: u32 = elf::SHT_LOPROC + 0x15;
 const CUDA_COMPAT: u32 = elf::SHT_LOPROC + 0x86;
 // From sm_100 on there is a second form of the code, Mercury, with tables of its own.
 const MERCURY_CODE: u32 = elf::SHT_LOPROC + 0x16;
 const MERCURY_RELA: u32 = elf::SHT_LOPROC + 0x82;
 const MERCURY_INFO: u32 = elf::SHT_LOPROC + 0x83;
 const MERCURY_SYMTAB: u32 = elf::SHT_LOPROC + 0x85;
-/// The types that take no room in the file. After ELF's own come global, local, shared and
-/// reserved shared memory.
-const NO_BITS: [u32; 5] = [
-    elf::SHT_NOBITS,
-    elf::SHT_LOPROC + 0x7,
-    elf::SHT_LOPROC + 0x9,
-    elf::SHT_LOPROC + 0xa,
-    elf::SHT_LOPROC + 0x15,
-];
+/// The types that take no room in the file.
+const NO_BITS: [u32; 5] =
+    [elf::SHT_NOBITS, CUDA_GLOBAL, CUDA_LOCAL, CUDA_SHARED, CUDA_RESERVED_SHARED];
+const SYMBOL_TABLES: [u32; 3] = [elf::SHT_SYMTAB, elf::SHT_DYNSYM, MERCURY_SYMTAB];
 /// The format of an attribute whose value follows its header. The others hold theirs within it.
 const SIZED_ATTRIBUTE: u8 = 4;
 /// The attributes whose value is a symbol's index and one more word: the parameters' bank, the
 /// frame size, the least stack size, the greatest, and the register count.
 const SYMBOL_ATTRIBUTES: [u8; 5] = [0x0a, 0x11, 0x12, 0x23, 0x2f];
+/// The attribute whose value is a list of symbols' indices: the functions from outside.
+const EXTERNS_ATTRIBUTE: u8 = 0x0f;
+/// The note that names the tool: its version, the offsets of five strings, and those strings.
+const TOOLKIT_NOTE: u32 = 2000;
 
 type Section = SectionHeader64<LE>;
 /// The error says what is wrong.
@@ -44,6 +47,10 @@ struct Cubin<'a> {
 
 fn ensure(holds: bool, fault: &str) -> Checked {
     if holds { Ok(()) } else { Err(fault.into()) }
+}
+
+fn words(bytes: &[u8]) -> impl Iterator<Item = u32> {
+    bytes.as_chunks().0.iter().copied().map(u32::from_le_bytes)
 }
 
 /// `file` must be aligned to 8 bytes.
@@ -101,8 +108,7 @@ impl<'a> Cubin<'a> {
     /// Fails unless the table that `section` links to has a symbol with this index.
     fn check_symbol(&self, section: &Section, index: u32) -> Checked {
         let table = self.section(section.sh_link(LE))?;
-        let is_table = [elf::SHT_SYMTAB, elf::SHT_DYNSYM, MERCURY_SYMTAB];
-        ensure(is_table.contains(&table.sh_type(LE)), "the link is to no table of symbols")?;
+        ensure(SYMBOL_TABLES.contains(&table.sh_type(LE)), "the link is to no table of symbols")?;
         let count = self.entries::<Sym64<LE>>(table)?.len();
         ensure((index as usize) < count, "a symbol's index is outside the table")
     }
@@ -118,11 +124,11 @@ impl<'a> Cubin<'a> {
             if section.sh_link(LE) != 0 || info != 0 {
                 self.check_symbol(section, info & 0xff_ffff)?;
             }
-        } else if ![elf::SHT_SYMTAB, elf::SHT_DYNSYM, MERCURY_SYMTAB].contains(&kind) {
+        } else if !SYMBOL_TABLES.contains(&kind) {
             self.section(info)?;
         }
         match kind {
-            elf::SHT_SYMTAB | elf::SHT_DYNSYM | MERCURY_SYMTAB => self.check_symbols(section),
+            _ if SYMBOL_TABLES.contains(&kind) => self.check_symbols(section),
             elf::SHT_REL => self.entries::<Rel64<LE>>(section)?.iter().try_for_each(|entry| {
                 self.check_relocation(section, entry.r_sym(LE), entry.r_offset.get(LE))
             }),
@@ -145,12 +151,19 @@ impl<'a> Cubin<'a> {
         for symbol in symbols {
             let name = symbol.st_name.get(LE) as usize;
             ensure(name < names.len(), "a symbol's name is outside the table")?;
-            let home = match symbol.st_shndx.get(LE) {
+            let (binding, section) = (symbol.st_bind(), symbol.st_shndx.get(LE));
+            ensure(binding <= elf::STB_WEAK, "a symbol has no known binding")?;
+            // The driver looks up only the others, and then follows what it found.
+            let is_local_function = binding == elf::STB_LOCAL && symbol.st_type() == elf::STT_FUNC;
+            ensure(!is_local_function || section != elf::SHN_UNDEF, "a function is nowhere")?;
+            let home = match section {
                 elf::SHN_UNDEF | elf::SHN_ABS | elf::SHN_COMMON => continue,
                 index => self.section(index.into())?,
             };
-            // Mercury's code is packed, so places in it are not offsets.
-            if !NO_BITS.contains(&home.sh_type(LE)) && home.sh_type(LE) != MERCURY_CODE {
+            // Mercury's code is packed, so places in it are not offsets. Nor are those in local and
+            // shared memory before linking.
+            let has_offsets = ![MERCURY_CODE, CUDA_LOCAL, CUDA_SHARED].contains(&home.sh_type(LE));
+            if has_offsets && (symbol.st_size.get(LE) > 0 || !NO_BITS.contains(&home.sh_type(LE))) {
                 let start = symbol.st_value.get(LE).checked_sub(home.sh_addr(LE));
                 let end = start.and_then(|start| start.checked_add(symbol.st_size.get(LE)));
                 let inside = end.is_some_and(|end| end <= home.sh_size(LE));
@@ -170,7 +183,15 @@ impl<'a> Cubin<'a> {
 
     fn check_notes(&self, section: &Section) -> Checked {
         let notes = section.notes(LE, self.file).map_err(|error| error.to_string())?;
-        notes.into_iter().flatten().try_for_each(|note| note.map(drop).map_err(|e| e.to_string()))
+        for note in notes.into_iter().flatten() {
+            let note = note.map_err(|error| error.to_string())?;
+            if note.n_type(LE) == TOOLKIT_NOTE {
+                let (head, text) = note.desc().split_at_checked(24).ok_or("a note is cut short")?;
+                let is_string = |at: u32| text.get(at as usize..).is_some_and(|s| s.contains(&0));
+                ensure(words(head).skip(1).all(is_string), "a string is outside its note")?;
+            }
+        }
+        Ok(())
     }
 
     /// Each is a format, a name, and two bytes that are its value or its value's size.
@@ -182,10 +203,13 @@ impl<'a> Cubin<'a> {
             let size = if format == SIZED_ATTRIBUTE { u16::from_le_bytes([low, high]) } else { 0 };
             let value;
             (value, rest) = after.split_at_checked(size.into()).ok_or(CUT)?;
-            if section.sh_type(LE) != CUDA_COMPAT && SYMBOL_ATTRIBUTES.contains(&name) {
-                let &[a, b, c, d, ..] = value.first_chunk::<8>().ok_or(CUT)?;
-                self.check_symbol(section, u32::from_le_bytes([a, b, c, d]))?;
-            }
+            let symbols = match name {
+                _ if section.sh_type(LE) == CUDA_COMPAT => &[],
+                _ if SYMBOL_ATTRIBUTES.contains(&name) => &value.get(..8).ok_or(CUT)?[..4],
+                EXTERNS_ATTRIBUTE => value,
+                _ => &[],
+            };
+            words(symbols).try_for_each(|index| self.check_symbol(section, index))?;
         }
         Ok(())
     }

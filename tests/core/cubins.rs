@@ -67,6 +67,9 @@ fn no_offset_length_or_index_may_lead_outside() {
         ("a relocation's place", contents(".rela.nv.constant4")),
         ("a relocation's symbol", contents(".rela.nv.constant4") + 12),
         ("a Mercury relocation's symbol", contents(".nv.merc.rela.text.a") + 12),
+        ("a symbol's binding", contents(".symtab") + 26 * 24 + 4),
+        ("the size of a variable in no bytes", contents(".symtab") + 15 * 24 + 20),
+        ("a string of the tool's note", contents(".note.nv.tkinfo") + 34),
         ("a caller", contents(".nv.callgraph")),
         ("a note's size", contents(".note.nv.tkinfo") + 4),
     ];

@@ -1,32 +1,47 @@
-//! doorbell beside cudarc, in turns within one run. `cargo bench --bench peer -- --json` writes a
-//! run file to standard output.
+//! doorbell beside cudarc, under criterion. `cargo bench --bench peer -- --json` runs them in turns
+//! instead, and writes a run file to standard output.
 
-#[allow(unused)]
+#[allow(dead_code, unused_imports, reason = "the program and its unit tests use the rest")]
 #[path = "../program/lab/mod.rs"]
 mod lab;
-#[allow(unused)]
-#[path = "../program/report/mod.rs"]
-mod report;
-#[allow(unused)]
-#[path = "../program/trace/mod.rs"]
-mod trace;
+mod runner;
 
-use std::error::Error;
+use std::collections::HashMap;
+use std::sync::Arc;
 
 use cudarc::driver::{
     CudaContext, CudaFunction, CudaSlice, CudaStream, DriverError, LaunchConfig, PushKernelArg,
 };
 use doorbell::driver::{DeviceSlice, Stream};
-use doorbell::measure::{Clock, Sample, Timer, Turns};
+use doorbell::measure::{Clock, Sample, Timer};
 use doorbell::{Copier, Gpu};
+use doorbell_run::figures::{launch, peer};
 use lab::check::{random_bytes, same_bytes};
-use lab::launch::submit::{BURST, ThreeBuffers, WRAPPER};
-use lab::{Failure, Figure, Lab, Outcome, Settings, Unit, timed};
-use report::{Run, text::run_text};
-use std::sync::Arc;
+use lab::experiment::Experiment;
+use lab::failure::{Failure, Outcome};
+use lab::harness::{Lab, timed};
+use lab::launch::submit::{BURST, ThreeBuffers};
 
-const CUDARC: &str = "launch/submit/cudarc";
-const UNTRACKED: &str = "launch/submit/cudarc-untracked";
+const LAUNCHES: Experiment = Experiment {
+    figures: &[launch::SUBMIT_WRAPPER, launch::SUBMIT_CUDARC, launch::SUBMIT_CUDARC_UNTRACKED],
+    also: &[],
+    headline_sizes: &[1],
+    brief: true,
+    run: launches,
+};
+const COPIES: Experiment = Experiment {
+    figures: &[
+        peer::UPLOAD_COPIER,
+        peer::UPLOAD_CUDARC,
+        peer::DOWNLOAD_COPIER,
+        peer::DOWNLOAD_CUDARC,
+    ],
+    also: &[],
+    headline_sizes: &[SIZE],
+    brief: true,
+    run: copies,
+};
+const SIZE: usize = 1 << 30;
 
 fn peer<T>(result: Result<T, DriverError>) -> Outcome<T> {
     result.map_err(|error| Failure::Check(format!("cudarc: {error}")))
@@ -87,26 +102,27 @@ impl PeerLaunch {
 }
 
 fn launches(lab: &mut Lab<'_>) -> Outcome {
-    let (ours, mut tracked, mut untracked) = (
-        ThreeBuffers::new(lab)?,
-        peer(PeerLaunch::new(lab.gpu, true))?,
-        peer(PeerLaunch::new(lab.gpu, false))?,
-    );
-    lab.compare_samples(
-        &[WRAPPER, CUDARC, UNTRACKED].map(|id| (id, Figure::count(id, 1, Unit::Us))),
-        |id| match id {
-            WRAPPER => Ok(ours.through_wrapper()?),
-            CUDARC => tracked.time(),
-            _ => untracked.time(),
-        },
-    )
+    let ours = ThreeBuffers::new(lab)?;
+    let mut theirs = HashMap::new();
+    for (figure, track_events) in
+        [(launch::SUBMIT_CUDARC, true), (launch::SUBMIT_CUDARC_UNTRACKED, false)]
+    {
+        if lab.wants(figure) {
+            theirs.insert(figure, peer(PeerLaunch::new(lab.gpu, track_events))?);
+        }
+    }
+    let variants = Vec::from_iter(LAUNCHES.figures.iter().map(|&figure| (figure, figure.at(1))));
+    lab.compare_samples(&variants, |figure| match theirs.get_mut(&figure) {
+        Some(launch) => launch.time(),
+        None => Ok(ours.through_wrapper()?),
+    })
 }
 
 /// Ordinary memory to and from the same buffer of cudarc's, by cudarc and by Copier.
 fn copies(lab: &mut Lab<'_>) -> Outcome {
     let (gpu, theirs) =
         (lab.gpu, peer(CudaContext::new(0).and_then(|context| context.new_stream()))?);
-    let (size, _) = lab.fit("peer", 1 << 30, (3, 1), |size| gpu.alloc::<u8>(size))?;
+    let (size, _) = lab.fit(peer::FAMILY, SIZE, (3, 1), |size| gpu.alloc::<u8>(size))?;
     let (copier, stream, mut buffer) =
         (Copier::new(gpu)?, gpu.stream()?, peer(theirs.alloc_zeros::<u8>(size))?);
     let address = cudarc::driver::DevicePtr::device_ptr(&buffer, &theirs).0;
@@ -115,54 +131,30 @@ fn copies(lab: &mut Lab<'_>) -> Outcome {
     let on_gpu = unsafe { DeviceSlice::<u8>::borrow_raw(gpu, address, size) };
     let (data, mut back, mut turn) = (random_bytes(size + (1 << 20)), random_bytes(size), 0);
     let variants = [
-        (true, true, "peer/upload/copier"),
-        (true, false, "peer/upload/cudarc"),
-        (false, true, "peer/download/copier"),
-        (false, false, "peer/download/cudarc"),
+        (true, true, peer::UPLOAD_COPIER),
+        (true, false, peer::UPLOAD_CUDARC),
+        (false, true, peer::DOWNLOAD_COPIER),
+        (false, false, peer::DOWNLOAD_CUDARC),
     ];
-    lab.compare(
-        &variants.map(|(up, ours, id)| ((up, ours), Figure::bytes(id, size, Unit::GBps))),
-        |(up, ours)| {
-            turn = (turn + 1) % 256;
-            let source = &data[turn * 4096..][..size];
-            let upload = timed(|| match up && !ours {
-                true => peer(
-                    theirs.memcpy_htod(source, &mut buffer).and_then(|()| theirs.synchronize()),
-                ),
-                false => Ok(copier.upload(&stream, source, on_gpu)?),
-            })?;
-            let download = timed(|| match !up && !ours {
-                true => {
-                    peer(theirs.memcpy_dtoh(&buffer, &mut back).and_then(|()| theirs.synchronize()))
-                }
-                false => Ok(copier.download(&stream, on_gpu, &mut back)?),
-            })?;
-            same_bytes(&back, source).map(|()| if up { upload } else { download })
-        },
-    )
+    lab.compare(&variants.map(|(up, ours, figure)| ((up, ours), figure.at(size))), |(up, ours)| {
+        turn = (turn + 1) % 256;
+        let source = &data[turn * 4096..][..size];
+        let upload = timed(|| match up && !ours {
+            true => {
+                peer(theirs.memcpy_htod(source, &mut buffer).and_then(|()| theirs.synchronize()))
+            }
+            false => Ok(copier.upload(&stream, source, on_gpu)?),
+        })?;
+        let download = timed(|| match !up && !ours {
+            true => {
+                peer(theirs.memcpy_dtoh(&buffer, &mut back).and_then(|()| theirs.synchronize()))
+            }
+            false => Ok(copier.download(&stream, on_gpu, &mut back)?),
+        })?;
+        same_bytes(&back, source).map(|()| if up { upload } else { download })
+    })
 }
 
-fn main() -> Result<(), Box<dyn Error>> {
-    let gpu = match Gpu::open(0) {
-        Ok(gpu) => gpu,
-        Err(error) => {
-            eprintln!("There is no usable GPU, so nothing was measured: {error}");
-            return Ok(());
-        }
-    };
-    let (mut run, mut sampler, _current) = (Run::on(&gpu)?, Turns::default(), gpu.make_current()?);
-    let prefixes = std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();
-    let mut lab = Lab::new(&gpu, Settings { prefixes, ..Settings::default() }, &mut sampler);
-    launches(&mut lab)?;
-    if lab.settings.prefixes.is_empty()
-        || lab.settings.prefixes.iter().any(|prefix| prefix.starts_with("peer"))
-    {
-        copies(&mut lab)?;
-    }
-    run.results = lab.results;
-    print!(
-        "{}",
-        if std::env::args().any(|arg| arg == "--json") { run.to_json()? } else { run_text(&run) }
-    );
-    Ok(())
+fn main() -> std::process::ExitCode {
+    runner::run(&[LAUNCHES, COPIES])
 }

@@ -3,6 +3,8 @@
 mod cli;
 mod lab;
 mod report;
+#[cfg(test)]
+mod tests;
 mod trace;
 
 fn main() -> std::process::ExitCode {

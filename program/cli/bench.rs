@@ -6,9 +6,11 @@ use super::Common;
 use super::failure::{Failure, Outcome, print, print_json};
 use super::measure::{Limits, measure, open_gpu, steps};
 use super::views::Views;
-use crate::lab::{Settings, experiments};
+use crate::lab::experiments;
+use crate::lab::harness::Settings;
 use crate::report::terminal::table;
 use doorbell::measure::Turns;
+use doorbell_run::Label;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -25,9 +27,11 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, common: &Common) -> Outcome {
-    let ids = || experiments().flat_map(|experiment| experiment.ids);
-    if let Some(unknown) =
-        args.prefixes.iter().find(|prefix| !ids().any(|(id, _)| id.starts_with(prefix.as_str())))
+    let labels = || experiments().flat_map(|experiment| experiment.labels());
+    if let Some(unknown) = args
+        .prefixes
+        .iter()
+        .find(|prefix| !labels().any(|label| label.id.starts_with(prefix.as_str())))
     {
         return Err(Failure::input(format_args!(
             "no id starts with {unknown:?}; `doorbell bench --list` shows them all"
@@ -36,18 +40,20 @@ pub fn run(args: &Args, common: &Common) -> Outcome {
     let settings =
         Settings { prefixes: args.prefixes.clone(), brief: false, max_size: args.limits.max_size };
     if args.list {
-        let wanted = ids().filter(|(id, _)| settings.wants(id));
+        let wanted = labels().filter(|&label| settings.wants(label));
         if common.json {
             print_json(
                 &wanted
-                    .map(|(id, what)| serde_json::json!({ "id": id, "measures": what }))
+                    .map(|Label { id, description, .. }| serde_json::json!({ "id": id, "measures": description }))
                     .collect::<Vec<_>>(),
             )?;
         } else {
             print(&table(
                 &["id", "measures"],
                 2,
-                wanted.map(|(id, what)| vec![id.to_string(), what.to_string()]),
+                wanted.map(|Label { id, description, .. }| {
+                    vec![id.to_string(), description.to_string()]
+                }),
             ))?;
         }
         return Ok(ExitCode::SUCCESS);

@@ -9,11 +9,12 @@ use super::Common;
 use super::failure::{Failure, Outcome, notice, print, print_json};
 use crate::report::driver_split::{self, Detail};
 use crate::trace::capture::Capture;
-use crate::trace::explanation::{Explanation, SceneCounts};
+use crate::trace::explanation::{Explanation, scene_counts};
 use crate::trace::recording;
 use crate::trace::scenes::{self, Options, Scene, SceneError};
 use doorbell_decode::tables::Branch;
 use doorbell_host::text::plain;
+use doorbell_run::SceneCounts;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -170,7 +171,7 @@ fn show(args: &Args, common: &Common, runs: &[Run], recorded: bool) -> Outcome {
     }
 
     let scenes: Vec<_> =
-        runs.iter().map(|(scene, result)| SceneCounts::of(*scene, result.as_ref())).collect();
+        runs.iter().map(|(scene, result)| scene_counts(*scene, result.as_ref())).collect();
     if common.json {
         print_json(&Marked { recorded, result: Overview { gpu, driver, scenes } })?;
     } else {

@@ -12,10 +12,13 @@ use super::Common;
 use super::failure::{Failure, Outcome, notice};
 use super::outputs::Extent;
 use super::views::Views;
-use crate::lab::{self, Lab, Results, Settings};
-use crate::report::Run;
+use crate::lab::harness::{Lab, Settings};
+use crate::lab::machine::empty_run;
+use crate::lab::{self};
+use crate::report::conclusions::concluded;
 use doorbell::driver::{Error, Gpu};
 use doorbell::measure::Turns;
+use doorbell_run::{Results, Run};
 
 /// The shell's status for a command that Ctrl-C ended.
 const INTERRUPTED: u8 = 130;
@@ -56,21 +59,20 @@ pub fn catch_interrupt() -> &'static AtomicBool {
 }
 
 /// One step of a measurement.
-pub type Step<'a> = Box<dyn FnOnce(&mut Lab<'_>) -> lab::Outcome + 'a>;
+pub type Step<'a> = Box<dyn FnOnce(&mut Lab<'_>) -> lab::failure::Outcome + 'a>;
 
 /// The experiments that `settings` selects.
 pub fn steps(settings: &Settings) -> Vec<Step<'static>> {
-    settings
-        .experiments()
-        .into_iter()
-        .map(|experiment| Box::new(|lab: &mut Lab<'_>| lab.run(experiment)) as Step<'_>)
+    lab::experiments()
+        .filter(|experiment| experiment.is_selected(settings))
+        .map(|experiment| Box::new(|lab: &mut Lab<'_>| experiment.run_in(lab)) as Step<'_>)
         .collect()
 }
 
 /// A run, and what cut it short if anything did.
 pub struct Measured {
     pub run: Run,
-    pub stopped: Option<lab::Failure>,
+    pub stopped: Option<lab::failure::Failure>,
 }
 
 /// Runs the steps until one fails or the user interrupts, keeping what was finished.
@@ -80,7 +82,7 @@ pub fn measure(
     mut sampler: Turns,
     steps: Vec<Step<'_>>,
 ) -> Result<Measured, Failure> {
-    let mut run = Run::on(gpu).map_err(Failure::no_gpu)?;
+    let mut run = empty_run(gpu).map_err(Failure::no_gpu)?;
     let bar = ProgressBar::new(steps.len() as u64);
     bar.set_style(
         ProgressStyle::with_template("{bar:24} {elapsed:>3} {wide_msg}")
@@ -92,7 +94,7 @@ pub fn measure(
     let stopped = steps.into_iter().try_for_each(|step| step(&mut lab).map(|()| bar.inc(1))).err();
     bar.finish_and_clear();
     run.incomplete = stopped.as_ref().map(ToString::to_string);
-    run.results = lab.results;
+    run.results = concluded(lab.results, &lab.conclusions);
     Ok(Measured { run, stopped })
 }
 
@@ -115,7 +117,7 @@ impl Measured {
                 "nothing could be measured. The run gives the reason for each id that was skipped",
             ))),
             None => shown.map(|()| ExitCode::SUCCESS),
-            Some(lab::Failure::Interrupted) => {
+            Some(lab::failure::Failure::Interrupted) => {
                 notice("Interrupted. What was finished has been kept.");
                 shown.map(|()| INTERRUPTED.into())
             }
@@ -165,7 +167,7 @@ fn parse_max_size(text: &str) -> Result<usize, String> {
 
 impl Limits {
     pub fn sampler(&self, default: Turns) -> Turns {
-        self.samples.map_or(default, |samples| crate::lab::exactly(samples as usize))
+        self.samples.map_or(default, |samples| crate::lab::sampling::exactly(samples as usize))
     }
 }
 

@@ -6,10 +6,8 @@ use super::Common;
 use super::failure::{Outcome, notice};
 use super::measure::{Limits, Step, cannot_open, measure, steps as experiment_steps};
 use super::views::Views;
-use crate::lab::Settings;
+use crate::lab::harness::Settings;
 use crate::lab::survey::{Survey, survey};
-use crate::report::Run;
-use crate::report::screen::{LINK_RATES, screened};
 use crate::trace::explanation::count_scenes;
 use crate::trace::scenes::Scene;
 use doorbell::driver::{Error, Gpu};
@@ -17,6 +15,8 @@ use doorbell::measure::Turns;
 use doorbell_machine::Machine;
 use doorbell_machine::diagnosis::{Cuda, Observed, diagnose};
 use doorbell_machine::text::diagnosis_text;
+use doorbell_run::figures::link;
+use doorbell_run::{LINK_RATES, Run};
 
 const DEFAULT_PAGE: &str = "doorbell-report.html";
 
@@ -54,7 +54,7 @@ pub fn run(args: &Args, common: &Common) -> Outcome {
     let (mut seen, mut driver_split) = (None, Vec::new());
     let mut steps: Vec<Step<'_>> = vec![Box::new(|lab| {
         let outcome = survey(lab);
-        lab.or_skip(&["link/under-load"], outcome).map(|found| seen = found)
+        lab.or_skip(&[link::UNDER_LOAD], outcome).map(|found| seen = found)
     })];
     steps.extend(experiment_steps(&settings));
     steps.push(Box::new(|lab| {
@@ -67,7 +67,11 @@ pub fn run(args: &Args, common: &Common) -> Outcome {
     let mut measured = measure(
         &gpu,
         settings,
-        args.limits.sampler(if args.full { Turns::default() } else { crate::lab::brief_turns() }),
+        args.limits.sampler(if args.full {
+            Turns::default()
+        } else {
+            crate::lab::sampling::brief_turns()
+        }),
         steps,
     )?;
     measured.run.driver_split = driver_split;
@@ -79,9 +83,10 @@ pub fn run(args: &Args, common: &Common) -> Outcome {
 
 fn observed(run: &Run, survey: Survey) -> Observed {
     // A smaller copy is bound by its fixed cost, and says nothing of the link.
-    let results = screened(run).results;
-    let [upload_gbs, download_gbs] = LINK_RATES.map(|id| {
-        let found = results.largest(id).filter(|found| found.size >= 16 << 20 && found.is_sound());
+    let results = run.screened().results;
+    let [upload_gbs, download_gbs] = LINK_RATES.map(|figure| {
+        let found =
+            results.largest(figure).filter(|found| found.size >= 16 << 20 && found.is_sound());
         found.map(|found| found.median)
     });
     let Survey { libcuda, link_under_load, memory_node } = survey;

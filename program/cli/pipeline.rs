@@ -11,9 +11,13 @@ use super::failure::{Failure, Outcome};
 use super::measure::{Measured, Step, measure, open_gpu, parse_size};
 use super::outputs::input;
 use super::views::Views;
-use crate::lab::pipeline::{self, Mode, Options, WORD, check_memory, transpose};
-use crate::lab::{self, Settings};
-use crate::report::Run;
+use crate::lab::harness::Settings;
+use crate::lab::machine::empty_run;
+use crate::lab::pipeline::job::WORD;
+use crate::lab::pipeline::options::{Mode, Options};
+use crate::lab::pipeline::room::check_memory;
+use crate::lab::pipeline::{schedule, transpose};
+use crate::lab::{self};
 use doorbell::measure::Turns;
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -124,25 +128,28 @@ pub fn run(args: &Args, common: &Common) -> Outcome {
         Workload::Transpose => check_memory(&gpu, side * side * WORD, transpose::BUFFERS),
     }
     .map_err(|error| match error {
-        lab::Failure::Skipped(_) => Failure::input(error),
+        lab::failure::Failure::Skipped(_) => Failure::input(error),
         _ => Failure::no_gpu(error),
     })?;
     options.kernel = source.map(|source| source.load(&gpu)).transpose()?;
 
-    let sampler =
-        args.samples.map_or(Turns::default(), |samples| crate::lab::exactly(samples as usize));
-    let empty = Run::on(&gpu).map_err(Failure::no_gpu)?;
+    let sampler = args
+        .samples
+        .map_or(Turns::default(), |samples| crate::lab::sampling::exactly(samples as usize));
+    let empty = empty_run(&gpu).map_err(Failure::no_gpu)?;
     let finish = |measured: Measured| measured.finish(&args.views(), common);
     let measured = watchdog::guard(empty, &finish, |finished| {
         let step: Step<'_> = Box::new(|lab| match args.workload {
-            Workload::Array => pipeline::run(lab, &options, finished),
+            Workload::Array => schedule::run(lab, &options, finished),
             Workload::Transpose => transpose::run(lab, side, args.samples.unwrap_or(500) as usize),
         });
         measure(&gpu, Settings::default(), sampler, vec![step])
     })?;
     match &measured.stopped {
         // The buffers could not be had after all, as where pinning is capped.
-        Some(lab::Failure::Skipped(why)) if measured.run.results.measurements.is_empty() => {
+        Some(lab::failure::Failure::Skipped(why))
+            if measured.run.results.measurements.is_empty() =>
+        {
             Err(Failure::input(why))
         }
         _ => finish(measured),

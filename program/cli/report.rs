@@ -7,7 +7,8 @@ use super::Common;
 use super::failure::{Failure, Outcome};
 use super::outputs::input;
 use super::views::Views;
-use crate::report::Run;
+use crate::report::files::{bundled_run, read_run};
+use doorbell_run::Run;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -22,13 +23,13 @@ pub struct Args {
 }
 
 pub fn bundled() -> Result<(String, Run), Failure> {
-    Ok(("the bundled recording".into(), Run::bundled().map_err(Failure::check)?))
+    Ok(("the bundled recording".into(), bundled_run().map_err(Failure::check)?))
 }
 
 pub fn run(args: &Args, common: &Common) -> Outcome {
     args.views.check(args.runs.iter().map(|path| input(path)).collect(), common)?;
     let read =
-        |path: &PathBuf| Ok((path.display().to_string(), Run::read(path).map_err(Failure::input)?));
+        |path: &PathBuf| Ok((path.display().to_string(), read_run(path).map_err(Failure::input)?));
     let runs = args
         .bundled
         .then(bundled)

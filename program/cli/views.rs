@@ -5,8 +5,9 @@ use std::path::PathBuf;
 use super::Common;
 use super::failure::{Failure, notice, print};
 use super::outputs::{self, Extent, cannot_write, output, recorded};
-use crate::report::{Run, csv, html, pipeline, text};
+use crate::report::{comparison, csv, html, pipeline, summary, text};
 use doorbell_output::{Input, Output};
+use doorbell_run::Run;
 
 #[derive(clap::Args, Clone, Default, PartialEq)]
 pub struct Views {
@@ -85,9 +86,9 @@ impl Views {
         };
         let printed = print(&match runs {
             _ if common.json => json().map_err(Failure::check)?,
-            [(_, run)] if self.summary => crate::report::summary_text(run, self.save.as_deref()),
+            [(_, run)] if self.summary => summary::summary_text(run, self.save.as_deref()),
             [(_, run)] => text::run_text(run),
-            _ => text::comparison_text(runs),
+            _ => comparison::comparison_text(runs),
         });
         let [save, table, page, chrome] = &outputs;
         let written = [

@@ -2,7 +2,8 @@
 
 use std::thread;
 
-use super::{Failure, Lab, Outcome};
+use super::failure::{Failure, Outcome};
+use super::harness::Lab;
 use doorbell::driver::{
     DeviceBuffer, DeviceSlice, Grid, Kernel, KernelArg, PinnedSlice, Signal, Stream,
 };

@@ -4,47 +4,50 @@
 //! whether the wrapper or a raw call submits them.
 
 use super::check::{Checker, randomise};
-use super::{Experiment, Figure, Lab, Outcome, Unit};
+use super::experiment::Experiment;
+use super::failure::Outcome;
+use super::harness::Lab;
 use doorbell::driver::{Code, DeviceBuffer, Error, Pinned};
 use doorbell::measure::{Clock, Sample, Timer};
-use doorbell_host::units::{self, KIB, MIB};
-
-const RAW: &str = "descriptor/submit/raw";
-const WRAPPER: &str = "descriptor/submit/wrapper";
-const COMPLETE: &str = "descriptor/complete";
-const INLINE: &str = "descriptor/inline-limit/idle";
-const INLINE_BUSY: &str = "descriptor/inline-limit/busy";
-const PIECES: &str = "descriptor/pieces";
+use doorbell_host::units::{KIB, MIB};
+use doorbell_run::figures::descriptor;
+use doorbell_run::{Conclusion, StreamState};
 
 pub const EXPERIMENTS: &[Experiment] = &[
     Experiment {
-        ids: &[
-            (WRAPPER, "CPU time to submit a copy through the wrapper"),
-            (RAW, "the same by a raw call"),
-        ],
+        figures: &[descriptor::SUBMIT_WRAPPER, descriptor::SUBMIT_RAW],
+        also: &[],
+        headline_sizes: SUBMIT_SIZES,
         brief: true,
         run: submit,
     },
     Experiment {
-        ids: &[(
-            COMPLETE,
-            "time until a copy completes, fitted to a fixed cost and a cost per byte",
-        )],
+        figures: &[descriptor::COMPLETE],
+        also: &[],
+        headline_sizes: COMPLETE_SIZES,
         brief: true,
         run: complete,
     },
     Experiment {
-        ids: &[
-            (INLINE, "the largest copy whose data travels inside the commands"),
-            (INLINE_BUSY, "the same behind other work"),
-        ],
+        figures: &[],
+        also: &[descriptor::INLINE_LIMIT_IDLE.label(), descriptor::INLINE_LIMIT_BUSY.label()],
+        headline_sizes: &[],
         brief: true,
         run: inline_limit,
     },
-    Experiment { ids: &[(PIECES, "4 MiB as one copy, and as N")], brief: true, run: pieces },
+    Experiment {
+        figures: &[descriptor::PIECES],
+        also: &[],
+        headline_sizes: PIECE_COUNTS,
+        brief: true,
+        run: pieces,
+    },
 ];
 
 const SIZE: usize = 4 * MIB;
+const SUBMIT_SIZES: &[usize] = &[64 * KIB];
+const COMPLETE_SIZES: &[usize] = &[64, 64 * KIB, MIB, SIZE];
+const PIECE_COUNTS: &[usize] = &[1, 64];
 
 struct Bench {
     timer: Timer,
@@ -90,11 +93,9 @@ fn submit(lab: &mut Lab<'_>) -> Outcome {
     let bench = Bench::new(lab)?;
     let copy = lab.gpu.driver().api().cuMemcpyHtoDAsync_v2.get().map_err(Error::from)?;
     let (from, to) = (bench.source.as_ptr(), bench.target.as_raw());
-    for size in lab.sweep(&[64, 4 * KIB, 16 * KIB, 64 * KIB], &[64 * KIB]) {
-        let variants = [
-            (false, Figure::bytes(WRAPPER, size, Unit::Us)),
-            (true, Figure::bytes(RAW, size, Unit::Us)),
-        ];
+    for size in lab.sweep(&[64, 4 * KIB, 16 * KIB, 64 * KIB], SUBMIT_SIZES) {
+        let variants =
+            [(false, descriptor::SUBMIT_WRAPPER.at(size)), (true, descriptor::SUBMIT_RAW.at(size))];
         lab.compare_samples(&variants, |raw| {
             if !raw {
                 return Ok(bench.upload(Clock::Submit, size, BURST)?.per(BURST));
@@ -116,30 +117,19 @@ fn submit(lab: &mut Lab<'_>) -> Outcome {
 
 fn complete(lab: &mut Lab<'_>) -> Outcome {
     let bench = Bench::new(lab)?;
-    let sizes = lab.sweep(
-        &[64, KIB, 4 * KIB, 16 * KIB, 64 * KIB, 256 * KIB, MIB, SIZE],
-        &[64, 64 * KIB, MIB, SIZE],
-    );
+    let sizes =
+        lab.sweep(&[64, KIB, 4 * KIB, 16 * KIB, 64 * KIB, 256 * KIB, MIB, SIZE], COMPLETE_SIZES);
     let variants: Vec<_> =
-        sizes.iter().map(|&size| (size, Figure::bytes(COMPLETE, size, Unit::Us))).collect();
+        sizes.iter().map(|&size| (size, descriptor::COMPLETE.at(size))).collect();
     lab.compare_samples(&variants, |size| bench.upload(Clock::RoundTrip, size, 1))?;
     // Smaller copies may travel inside the commands, which is another path with another slope.
-    let by_dma = lab.results.sweep(COMPLETE).filter(|found| found.size >= 64 << 10);
+    let from_size = 64 << 10;
+    let by_dma = lab.results.sweep(descriptor::COMPLETE).filter(|found| found.size >= from_size);
     if let Some((fixed, per_byte)) =
         fit_line(&by_dma.map(|found| (found.size as f64, found.seconds())).collect::<Vec<_>>())
     {
-        let text = format!(
-            "A pinned upload costs {} before its first byte, by a line fitted from 64 KiB up.",
-            units::seconds(fixed)
-        );
-        lab.derive("descriptor/fixed-cost", fixed * 1e6, "us", text);
-        let (rate, even) =
-            (units::figure(1e-9 / per_byte), units::bytes((fixed / per_byte) as u64));
-        let text = format!(
-            "Each byte adds {} ps ({rate} GB/s), so the fixed cost is half the time at {even}.",
-            units::figure(per_byte * 1e12)
-        );
-        lab.derive("descriptor/cost-per-byte", per_byte * 1e9, "ns", text);
+        lab.conclude(Conclusion::FixedCost { fixed, from_size });
+        lab.conclude(Conclusion::CostPerByte { fixed, per_byte });
     }
     Ok(())
 }
@@ -179,48 +169,32 @@ fn inline_limit(lab: &mut Lab<'_>) -> Outcome {
         stream.download_sync(target.slice(size - 1..size)?, &mut last)?;
         Ok(last != [OLD])
     };
-    for (id, busy, when) in
-        [(INLINE, false, "On an idle stream"), (INLINE_BUSY, true, "Behind other work")]
-    {
+    for state in [StreamState::Idle, StreamState::Busy] {
         let (mut inline, mut by_dma) = (0, MIB + 1);
         while by_dma - inline > 1 {
             let middle = inline.midpoint(by_dma);
-            let mut tries = (0..TRIES).map(|_| new_byte_arrives(middle, busy));
+            let mut tries =
+                (0..TRIES).map(|_| new_byte_arrives(middle, state == StreamState::Busy));
             let fetched =
                 tries.find(|arrived| !matches!(arrived, Ok(false))).transpose()?.is_some();
             *if fetched { &mut by_dma } else { &mut inline } = middle;
         }
-        let finding = match inline {
-            0 => {
-                "no pinned upload travels inside the commands: the GPU fetches even one byte".into()
-            }
-            MIB => {
-                "even a 1 MiB pinned upload is read when it is submitted; no larger one was tried"
-                    .into()
-            }
-            _ => format!(
-                "pinned uploads of up to {} travel inside the commands; the GPU fetches larger ones",
-                units::bytes(inline as u64)
-            ),
-        };
-        lab.derive(id, inline as f64, "B", format!("{when}, {finding}."));
+        let (limit, largest_tried) = (inline as u64, MIB as u64);
+        lab.conclude(Conclusion::InlineLimit { stream: state, limit, largest_tried });
     }
     Ok(())
 }
 
 fn pieces(lab: &mut Lab<'_>) -> Outcome {
     let bench = Bench::new(lab)?;
-    let counts = lab.sweep(&[1, 4, 16, 64, 256, 1024], &[1, 64]);
+    let counts = lab.sweep(&[1, 4, 16, 64, 256, 1024], PIECE_COUNTS);
     let variants: Vec<_> =
-        counts.iter().map(|&count| (count, Figure::count(PIECES, count, Unit::Us))).collect();
+        counts.iter().map(|&count| (count, descriptor::PIECES.at(count))).collect();
     lab.compare_samples(&variants, |count| bench.upload(Clock::RoundTrip, SIZE / count, count))?;
-    if let Some((one, many)) = lab.seconds(PIECES, 1).zip(lab.seconds(PIECES, 64)) {
-        let each = (many - one) / 63.0;
-        let [one, many, shown] = [one, many, each].map(units::seconds);
-        let text = format!(
-            "4 MiB takes {one} as one copy and {many} as 64, so each further piece costs {shown}."
-        );
-        lab.derive("descriptor/cost-per-piece", each * 1e6, "us", text);
+    if let Some((as_one, as_pieces)) =
+        lab.seconds(descriptor::PIECES, 1).zip(lab.seconds(descriptor::PIECES, 64))
+    {
+        lab.conclude(Conclusion::CostPerPiece { size: SIZE as u64, pieces: 64, as_one, as_pieces });
     }
     Ok(())
 }

@@ -1,6 +1,7 @@
 //! Why an experiment ends early.
 
 use doorbell::driver::{Code, Error, Rejected};
+use doorbell_run::Reason;
 
 pub type Outcome<T = ()> = Result<T, Failure>;
 
@@ -8,7 +9,7 @@ pub type Outcome<T = ()> = Result<T, Failure>;
 pub enum Failure {
     /// This machine cannot run it. The run goes on, and lists it with the reason.
     #[error("{0}")]
-    Skipped(String),
+    Skipped(Reason),
     /// The data came out wrong, or a sample could not be taken.
     #[error("{0}")]
     Check(String),
@@ -23,7 +24,7 @@ pub enum Failure {
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
         if error.is_unsupported() || error.code() == Some(Code::OUT_OF_MEMORY) {
-            Self::Skipped(error.to_string().replace('\n', " "))
+            Self::Skipped(Reason::Driver(error.to_string()))
         } else {
             Self::Gpu(error)
         }

@@ -4,15 +4,17 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
-use super::results::five_digits;
+use super::failure::{Failure, Outcome};
+use super::sampling::Sampler;
 use super::watch::Watch;
-use super::{
-    Derived, Experiment, Failure, Figure, Outcome, Results, Sampler, Sharing, Skipped, experiments,
-};
 use doorbell::driver::{Attribute, Code, Gpu, Kernel, Module};
 use doorbell::measure::{Sample, Summary, Timer};
 use doorbell_host::available_memory;
 use doorbell_host::units::{self, MIB};
+use doorbell_run::{
+    Conclusion, Figure, Label, Limit, Measurement, Point, Reason, Results, Sharing, SizeKind,
+    Skipped,
+};
 
 #[derive(Clone, Debug, Default)]
 pub struct Settings {
@@ -25,17 +27,10 @@ pub struct Settings {
 }
 
 impl Settings {
-    pub fn wants(&self, id: &str) -> bool {
+    pub fn wants(&self, label: impl Into<Label>) -> bool {
+        let id = label.into().id;
         self.prefixes.is_empty()
             || self.prefixes.iter().any(|prefix| id.starts_with(prefix.as_str()))
-    }
-
-    /// The experiments that these settings select.
-    pub fn experiments(&self) -> Vec<&'static Experiment> {
-        let selected = |experiment: &&Experiment| {
-            (experiment.brief || !self.brief) && experiment.ids.iter().any(|(id, _)| self.wants(id))
-        };
-        experiments().filter(selected).collect()
     }
 }
 
@@ -43,6 +38,8 @@ pub struct Lab<'a> {
     pub gpu: &'a Gpu,
     pub settings: Settings,
     pub results: Results,
+    /// What becomes the derived figures.
+    pub conclusions: Vec<Conclusion>,
     sampler: &'a mut dyn Sampler,
     progress: &'a dyn Fn(&str),
     stop: &'a AtomicBool,
@@ -70,6 +67,7 @@ impl<'a> Lab<'a> {
             gpu,
             settings,
             results: Results { gpu_sharing, ..Results::default() },
+            conclusions: Vec::new(),
             sampler,
             progress: &|_| {},
             stop: &NEVER,
@@ -83,16 +81,6 @@ impl<'a> Lab<'a> {
         Self { progress, stop, ..self }
     }
 
-    /// Runs one experiment. If this machine cannot, what it has not measured is listed as skipped.
-    pub fn run(&mut self, experiment: &Experiment) -> Outcome {
-        let _current = self.gpu.make_current()?;
-        let ids: Vec<_> = experiment.ids.iter().map(|(id, _)| *id).collect();
-        self.announce(ids.first().unwrap_or(&""))?;
-        let outcome = (experiment.run)(self);
-        self.results.withhold_derived();
-        self.or_skip(&ids, outcome).map(drop)
-    }
-
     /// Reports progress, and fails if the run has been interrupted. Long steps call it often.
     pub fn announce(&self, what: &str) -> Outcome {
         (self.progress)(what);
@@ -103,7 +91,7 @@ impl<'a> Lab<'a> {
     /// its result outside the timed part, and gives its time in seconds.
     pub fn compare<V: Copy>(
         &mut self,
-        variants: &[(V, Figure)],
+        variants: &[(V, Point)],
         mut trial: impl FnMut(V) -> Outcome<f64>,
     ) -> Outcome {
         self.compare_samples(variants, |variant| trial(variant).map(Sample::from_seconds))
@@ -112,40 +100,44 @@ impl<'a> Lab<'a> {
     /// [`Lab::compare`] for trials whose samples may be disturbed or void.
     pub fn compare_samples<V: Copy>(
         &mut self,
-        variants: &[(V, Figure)],
+        variants: &[(V, Point)],
         mut trial: impl FnMut(V) -> Outcome<Sample>,
     ) -> Outcome {
-        let (variants, figures): (Vec<V>, Vec<Figure>) =
-            variants.iter().copied().filter(|(_, figure)| self.wants(figure.id)).unzip();
-        let Some(first) = figures.first() else { return Ok(()) };
-        let size = if first.counts { first.size.to_string() } else { units::bytes(first.size) };
-        self.announce(&format!("{} at {size}", first.id))?;
+        let (variants, points): (Vec<V>, Vec<Point>) =
+            variants.iter().copied().filter(|(_, point)| self.wants(point.figure)).unzip();
+        let Some(first) = points.first() else { return Ok(()) };
+        let size = match first.figure.size_kind {
+            SizeKind::Count => first.size.to_string(),
+            SizeKind::Bytes => units::bytes(first.size),
+        };
+        self.announce(&format!("{} at {size}", first.figure))?;
         let stop = self.stop;
-        let summaries = self.sampler.sample(&figures, &mut |index| {
+        let summaries = self.sampler.sample(&points, &mut |index| {
             check_stop(stop)?;
             trial(variants[index]).map_err(|failure| match failure {
                 Failure::Check(what) => {
-                    Failure::Check(format!("{} at {size}: {what}", figures[index].id))
+                    Failure::Check(format!("{} at {size}: {what}", points[index].figure))
                 }
                 other => other,
             })
         })?;
-        figures
+        points
             .into_iter()
             .zip(summaries)
-            .for_each(|(figure, found)| self.record_summary(figure, &found));
+            .for_each(|(point, found)| self.record_summary(point, &found));
         Ok(())
     }
 
     /// Records samples, in seconds, that an experiment took in its own way.
-    pub fn record(&mut self, figure: Figure, seconds: &[f64]) {
+    pub fn record(&mut self, point: Point, seconds: &[f64]) {
         if let Some(summary) = Summary::of(seconds.iter().copied()) {
-            self.record_summary(figure, &summary);
+            self.record_summary(point, &summary);
         }
     }
 
-    pub fn record_summary(&mut self, figure: Figure, summary: &Summary) {
-        let Some(mut found) = figure.measured(&summary.samples).filter(|_| self.wants(figure.id))
+    pub fn record_summary(&mut self, point: Point, summary: &Summary) {
+        let Some(mut found) =
+            measurement(point, &summary.samples).filter(|_| self.wants(point.figure))
         else {
             return;
         };
@@ -163,37 +155,25 @@ impl<'a> Lab<'a> {
         self.results.measurements.push(found);
     }
 
-    pub fn derive(&mut self, id: &str, value: f64, unit: &str, text: String) {
-        if value.is_finite() {
-            self.results.derived.push(Derived {
-                id: id.into(),
-                value: five_digits(value),
-                unit: unit.into(),
-                text,
-            });
-        }
+    pub fn conclude(&mut self, conclusion: Conclusion) {
+        self.conclusions.push(conclusion);
     }
 
-    pub fn skip(&mut self, id: &str, reason: impl Into<String>) {
-        self.results.skipped.push(Skipped { id: id.into(), reason: reason.into() });
+    pub fn skip(&mut self, label: impl Into<Label>, reason: &Reason) {
+        self.results.skipped.push(Skipped::new(label.into(), reason));
     }
 
-    /// The value, or `None` with the wanted and unmeasured ones of `ids` listed as skipped.
+    /// The value, or `None` with the wanted and unmeasured ones of `labels` listed as skipped.
     pub fn or_skip<T>(
         &mut self,
-        ids: &[&str],
+        labels: &[impl Into<Label> + Copy],
         outcome: Result<T, impl Into<Failure>>,
     ) -> Outcome<Option<T>> {
         match outcome.map_err(Into::into) {
             Err(Failure::Skipped(reason)) => {
-                for id in ids {
-                    let listed = self.results.skipped.iter().any(|skipped| skipped.id == *id);
-                    if self.wants(id)
-                        && !listed
-                        && self.results.largest(id).is_none()
-                        && self.results.derived(id).is_none()
-                    {
-                        self.skip(id, &reason);
+                for label in labels.iter().map(|&label| label.into()) {
+                    if self.wants(label) && !self.has_answered(label) {
+                        self.skip(label, &reason);
                     }
                 }
                 Ok(None)
@@ -202,13 +182,19 @@ impl<'a> Lab<'a> {
         }
     }
 
-    pub fn wants(&self, id: &str) -> bool {
-        self.settings.wants(id)
+    fn has_answered(&self, label: Label) -> bool {
+        self.results.skipped(label).is_some()
+            || self.results.with_id(label.id).next().is_some()
+            || self.conclusions.iter().any(|found| found.derived().0.label() == label)
+    }
+
+    pub fn wants(&self, label: impl Into<Label>) -> bool {
+        self.settings.wants(label)
     }
 
     /// The median of a measurement that has been taken, as a time.
-    pub fn seconds(&self, id: &str, size: usize) -> Option<f64> {
-        self.results.find(id, size as u64).map(super::Measurement::seconds)
+    pub fn seconds(&self, figure: Figure, size: usize) -> Option<f64> {
+        self.results.find(figure, size as u64).map(Measurement::seconds)
     }
 
     /// All of a sweep, or its headline sizes in a brief run.
@@ -229,10 +215,10 @@ impl<'a> Lab<'a> {
     }
 
     /// Calls `allocate` with `wanted`, or with the largest half of a half of it at which `on_host`
-    /// buffers and `on_device` buffers fit this machine and can be pinned. A cap is listed under `id`.
+    /// buffers and `on_device` buffers fit this machine and can be pinned. A cap is listed under `label`.
     pub fn fit<T>(
         &mut self,
-        id: &str,
+        label: impl Into<Label>,
         wanted: usize,
         (on_host, on_device): (usize, usize),
         mut allocate: impl FnMut(usize) -> doorbell::Result<T>,
@@ -245,43 +231,58 @@ impl<'a> Lab<'a> {
         } else {
             (host / on_host.max(1)).min(self.gpu.free_memory()? / 2 / on_device.max(1))
         };
-        let (mut size, mut reason) = (wanted, None);
+        let (mut size, mut limit) = (wanted, None);
         while size > self.settings.max_size.unwrap_or(usize::MAX) {
-            (size, reason) = (size / 2, Some("--max-size"));
+            (size, limit) = (size / 2, Some(Limit::MaxSize));
         }
         let smallest = size.min(MIB);
         while size >= smallest.max(1) {
             check_stop(self.stop)?;
             if size > room {
-                (size, reason) = (size / 2, Some("the memory that is free"));
+                (size, limit) = (size / 2, Some(Limit::FreeMemory));
                 continue;
             }
             match allocate(size) {
                 Err(error) if error.code() == Some(Code::OUT_OF_MEMORY) => {
-                    (size, reason) = (size / 2, Some("what could be pinned and allocated"))
+                    (size, limit) = (size / 2, Some(Limit::Allocation))
                 }
                 Err(error) => return Err(error.into()),
                 Ok(value) => {
-                    if let Some(reason) = reason {
-                        self.skip(
-                            id,
-                            format!(
-                                "sizes over {}: limited by {reason}",
-                                units::bytes(size as u64)
-                            ),
-                        );
+                    if let Some(by) = limit {
+                        self.skip(label, &Reason::Capped { size: size as u64, by });
                     }
                     return Ok((size, value));
                 }
             }
         }
-        Err(Failure::Skipped(format!(
-            "too little memory: not even {} could be allocated",
-            units::bytes(smallest as u64)
-        )))
+        Err(Failure::Skipped(Reason::TooLittleMemory { smallest: smallest as u64 }))
     }
 }
 
 fn check_stop(stop: &AtomicBool) -> Outcome {
     if stop.load(Ordering::Relaxed) { Err(Failure::Interrupted) } else { Ok(()) }
+}
+
+/// Sums up samples, which are in seconds. `None` if there are none.
+fn measurement(point: Point, seconds: &[f64]) -> Option<Measurement> {
+    let found =
+        Summary::of(seconds.iter().map(|&time| point.figure.unit.of_seconds(time, point.size)))?;
+    Some(Measurement::new(point, [found.low, found.median, found.high], found.samples.len()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use doorbell_run::figures::{launch::SUBMIT_RAW, link::DUPLEX};
+
+    #[test]
+    fn samples_become_a_median_and_percentiles() {
+        let times = Vec::from_iter((1..=11).rev().map(|n| f64::from(n) * 1e-6));
+        let found = measurement(SUBMIT_RAW.at(1), &times).unwrap();
+        assert_eq!((found.low, found.median, found.high, found.samples), (2.0, 6.0, 10.0, 11));
+        let rate = measurement(DUPLEX.at(1_000_000), &[1e-3, 0.0, 0.5e-3]).unwrap();
+        assert_eq!((rate.median, rate.samples), (1.5, 2));
+        assert!((rate.seconds() - 1e-3 / 1.5).abs() < 1e-12);
+        assert_eq!(measurement(SUBMIT_RAW.at(1), &[]), None);
+    }
 }

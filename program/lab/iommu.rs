@@ -4,32 +4,45 @@
 //! tables. Runs differ in the size of the pages, or in how often the same memory is mapped.
 
 use super::check::{Checker, randomise};
-use super::{Experiment, Failure, Figure, Lab, Outcome, Unit, timed};
+use super::experiment::Experiment;
+use super::failure::{Failure, Outcome};
+use super::harness::{Lab, timed};
 use doorbell::driver::Error;
-use doorbell_host::units::{self, MIB};
+use doorbell_host::units::MIB;
 use doorbell_host::{Pages, anonymous_pages, huge_page_share, page_size};
+use doorbell_run::figures::iommu;
+use doorbell_run::{Conclusion, Figure, PageKind, Reason};
 
-const PIN: [&str; 2] = ["iommu/pin/small-pages", "iommu/pin/huge-pages"];
-const UNPIN: [&str; 2] = ["iommu/unpin/small-pages", "iommu/unpin/huge-pages"];
-const ONCE: &str = "iommu/map/once";
-const EACH: &str = "iommu/map/each-copy";
+/// A kind of page, and the figures of pinning it.
+#[derive(Clone, Copy)]
+struct Pinning {
+    kind: PageKind,
+    pin: Figure,
+    unpin: Figure,
+}
+
+const ORDINARY: Pinning = Pinning {
+    kind: PageKind::Ordinary,
+    pin: iommu::PIN_SMALL_PAGES,
+    unpin: iommu::UNPIN_SMALL_PAGES,
+};
+const HUGE: Pinning =
+    Pinning { kind: PageKind::Huge, pin: iommu::PIN_HUGE_PAGES, unpin: iommu::UNPIN_HUGE_PAGES };
+const PIN_SIZE: usize = 256 * MIB;
+const MAP_SIZE: usize = 64 * MIB;
 
 pub const EXPERIMENTS: &[Experiment] = &[
     Experiment {
-        ids: &[
-            (PIN[0], "cuMemHostRegister on resident ordinary pages"),
-            (PIN[1], "the same on huge pages"),
-            (UNPIN[0], "cuMemHostUnregister on ordinary pages"),
-            (UNPIN[1], "the same on huge pages"),
-        ],
+        figures: &[ORDINARY.pin, HUGE.pin, ORDINARY.unpin, HUGE.unpin],
+        also: &[],
+        headline_sizes: &[PIN_SIZE],
         brief: true,
         run: pin,
     },
     Experiment {
-        ids: &[
-            (ONCE, "an upload from memory that stays mapped"),
-            (EACH, "one that maps and unmaps its memory"),
-        ],
+        figures: &[iommu::MAP_ONCE, iommu::MAP_EACH_COPY],
+        also: &[],
+        headline_sizes: &[MAP_SIZE],
         brief: true,
         run: map,
     },
@@ -44,45 +57,29 @@ fn resident(size: usize, huge: bool) -> doorbell::Result<Pages> {
 
 fn pin(lab: &mut Lab<'_>) -> Outcome {
     let gpu = lab.gpu;
-    let (size, mut memory) = lab.fit("iommu/pin", 256 * MIB, (2, 0), |size| {
-        let mut memory = [resident(size, false)?, resident(size, true)?];
-        gpu.with_registered(&mut memory[0], |_| Ok(())).map(|()| memory)
+    let (size, (mut ordinary, mut huge)) = lab.fit(iommu::PIN, PIN_SIZE, (2, 0), |size| {
+        let (mut ordinary, huge) = (resident(size, false)?, resident(size, true)?);
+        gpu.with_registered(&mut ordinary, |_| Ok(())).map(|()| (ordinary, huge))
     })?;
-    let share = huge_page_share(&memory[1]).unwrap_or(0.0);
-    let no_huge = Failure::Skipped(format!(
-        "the kernel put only {:.0}% of the buffer in transparent huge pages",
-        share * 100.0
-    ));
-    let kinds = 1 + lab
-        .or_skip(&[PIN[1], UNPIN[1]], if share < 0.9 { Err(no_huge) } else { Ok(()) })?
-        .iter()
-        .len();
-    let variants =
-        (0..kinds).flat_map(|kind| [((kind, true), PIN[kind]), ((kind, false), UNPIN[kind])]);
-    let variants: Vec<_> =
-        variants.map(|(variant, id)| (variant, Figure::bytes(id, size, Unit::Ms))).collect();
-    lab.compare(&variants, |(kind, pinning)| {
+    let share = huge_page_share(&huge).unwrap_or(0.0);
+    let got_huge =
+        if share < 0.9 { Err(Failure::Skipped(Reason::FewHugePages { share })) } else { Ok(HUGE) };
+    let kinds = Vec::from_iter(
+        [ORDINARY].into_iter().chain(lab.or_skip(&[HUGE.pin, HUGE.unpin], got_huge)?),
+    );
+    let variants = kinds.iter().flat_map(|&Pinning { kind, pin, unpin }| {
+        [((kind, true), pin.at(size)), ((kind, false), unpin.at(size))]
+    });
+    lab.compare(&Vec::from_iter(variants), |(kind, pinning)| {
+        let memory = if kind == PageKind::Huge { &mut huge } else { &mut ordinary };
         let start = std::time::Instant::now();
-        let pinned = gpu.with_registered(&mut memory[kind], |_| Ok(start.elapsed()))?;
+        let pinned = gpu.with_registered(memory, |_| Ok(start.elapsed()))?;
         Ok(if pinning { pinned } else { start.elapsed() - pinned }.as_secs_f64())
     })?;
-    let page = units::bytes(page_size() as u64);
-    for (id, name, kind) in [
-        (PIN[0], "iommu/cost-per-page/small", "ordinary"),
-        (PIN[1], "iommu/cost-per-page/huge", "huge"),
-    ] {
-        if let Some(each) =
-            lab.seconds(id, size).map(|seconds| seconds / (size / page_size()) as f64)
-        {
-            lab.derive(
-                name,
-                each * 1e9,
-                "ns",
-                format!(
-                    "In {kind} pages, pinning and mapping cost {} for each {page}.",
-                    units::seconds(each)
-                ),
-            );
+    for Pinning { kind, pin, .. } in kinds {
+        if let Some(seconds) = lab.seconds(pin, size) {
+            let each = seconds / (size / page_size()) as f64;
+            lab.conclude(Conclusion::CostPerPage { kind, page_size: page_size() as u64, each });
         }
     }
     Ok(())
@@ -91,16 +88,19 @@ fn pin(lab: &mut Lab<'_>) -> Outcome {
 fn map(lab: &mut Lab<'_>) -> Outcome {
     let (gpu, checker) = (lab.gpu, Checker::new(lab)?);
     let (size, (mut memory, target, reference)) =
-        lab.fit("iommu/map", 64 * MIB, (2, 2), |size| {
+        lab.fit(iommu::MAP, MAP_SIZE, (2, 2), |size| {
             Ok((resident(size, false)?, gpu.alloc(size)?, gpu.alloc(size)?))
         })?;
     let (stream, kept) = (gpu.stream()?, gpu.register(memory.to_vec())?);
     checker.reference(&memory, &reference)?;
-    lab.compare(&[ONCE, EACH].map(|id| (id, Figure::bytes(id, size, Unit::GBps))), |id| {
-        let seconds = timed(|| match id {
-            ONCE => stream.upload_sync(&kept, &target),
-            _ => gpu.with_registered(&mut memory, |memory| stream.upload_sync(memory, &target)),
-        })?;
-        checker.device(target.as_slice(), reference.as_slice()).map(|()| seconds)
-    })
+    lab.compare(
+        &[iommu::MAP_ONCE, iommu::MAP_EACH_COPY].map(|figure| (figure, figure.at(size))),
+        |figure| {
+            let seconds = timed(|| match figure {
+                iommu::MAP_ONCE => stream.upload_sync(&kept, &target),
+                _ => gpu.with_registered(&mut memory, |memory| stream.upload_sync(memory, &target)),
+            })?;
+            checker.device(target.as_slice(), reference.as_slice()).map(|()| seconds)
+        },
+    )
 }

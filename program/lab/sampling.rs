@@ -4,20 +4,21 @@ use std::time::Duration;
 
 use doorbell::measure::{Sample, Summary, Turns};
 
-use super::{Figure, Outcome};
+use super::failure::Outcome;
+use doorbell_run::Point;
 
 /// Runs the variant with this index once.
 pub type Trial<'a> = dyn FnMut(usize) -> Outcome<Sample> + 'a;
 
 /// `doorbell bench` has [`Turns`], and the benches have criterion.
 pub trait Sampler {
-    /// A summary of each figure, or none at all if the sampler reports them itself.
-    fn sample(&mut self, figures: &[Figure], trial: &mut Trial<'_>) -> Outcome<Vec<Summary>>;
+    /// A summary of each point, or none at all if the sampler reports them itself.
+    fn sample(&mut self, points: &[Point], trial: &mut Trial<'_>) -> Outcome<Vec<Summary>>;
 }
 
 impl Sampler for Turns {
-    fn sample(&mut self, figures: &[Figure], trial: &mut Trial<'_>) -> Outcome<Vec<Summary>> {
-        self.run(&Vec::from_iter(0..figures.len()), |&index| trial(index))
+    fn sample(&mut self, points: &[Point], trial: &mut Trial<'_>) -> Outcome<Vec<Summary>> {
+        self.run(&Vec::from_iter(0..points.len()), |&index| trial(index))
     }
 }
 

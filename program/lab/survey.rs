@@ -3,7 +3,8 @@
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use super::{Lab, Outcome};
+use super::failure::Outcome;
+use super::harness::Lab;
 use doorbell_host::units::MIB;
 use doorbell_host::{memory_node, path_of_code};
 use doorbell_machine::Machine;

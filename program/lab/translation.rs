@@ -4,24 +4,23 @@
 //! changes. There are two controls. Device memory takes the link away. One block of host memory,
 //! mapped over and over, widens the GPU's virtual span while the bus addresses stay still.
 
-use super::{Experiment, Failure, Figure, Lab, Measurement, Outcome, Unit};
+use super::experiment::Experiment;
+use super::failure::{Failure, Outcome};
+use super::harness::Lab;
 use doorbell::driver::{Access, DeviceBuffer, Gpu, Grid, Kernel, Location, Stream};
-use doorbell_host::units::{self, GIB, MIB};
-
-const HOST: &str = "iommu/chase/host";
-const ALIASED: &str = "iommu/chase/aliased";
-const DEVICE: &str = "iommu/chase/device";
+use doorbell_host::units::{GIB, MIB};
+use doorbell_run::figures::iommu;
+use doorbell_run::{Conclusion, Measurement, Reason};
 
 pub const EXPERIMENTS: &[Experiment] = &[Experiment {
-    ids: &[
-        (HOST, "a dependent load from host memory, by the span of the lines"),
-        (ALIASED, "the same with one host block mapped across the span"),
-        (DEVICE, "the same in device memory"),
-    ],
+    figures: &[iommu::CHASE_HOST, iommu::CHASE_ALIASED, iommu::CHASE_DEVICE],
+    also: &[],
+    headline_sizes: SPANS,
     brief: true,
     run,
 }];
 
+const SPANS: &[usize] = &[4 * MIB, 64 * MIB, 256 * MIB, GIB, 4 * GIB];
 const LINES: usize = 4096;
 const BLOCK: usize = 2 * MIB;
 
@@ -41,7 +40,7 @@ fn layout(span: usize) -> Vec<u64> {
 
 fn aliased(gpu: &Gpu, span: usize) -> Outcome<DeviceBuffer<u8>> {
     if !BLOCK.is_multiple_of(gpu.granularity(Location::Host)?) {
-        return Err(Failure::Skipped("VMM cannot map 2 MiB at a time here".into()));
+        return Err(Failure::Skipped(Reason::CoarseVmm { block: BLOCK as u64 }));
     }
     let (mut range, block) = (gpu.reserve(span)?, gpu.create_physical(BLOCK, Location::Host)?);
     (0..span).step_by(BLOCK).try_for_each(|offset| range.map(offset, &block))?;
@@ -91,31 +90,29 @@ fn run(lab: &mut Lab<'_>) -> Outcome {
         offsets: gpu.alloc(LINES)?,
         result: gpu.alloc(2)?,
     };
-    let (widest, (mut host, device)) = lab.fit("iommu/chase", 4 * GIB, (1, 1), |span| {
+    let (widest, (mut host, device)) = lab.fit(iommu::CHASE, 4 * GIB, (1, 1), |span| {
         Ok((gpu.pinned::<u8>(span)?, gpu.alloc::<u8>(span)?))
     })?;
     if widest < 2 * BLOCK {
-        return Err(Failure::Skipped("the chase needs a span of 4 MiB".into()));
+        return Err(Failure::Skipped(Reason::NarrowSpan { least: 2 * BLOCK as u64 }));
     }
-    let alias =
-        if lab.wants(ALIASED) { lab.or_skip(&[ALIASED], aliased(gpu, widest))? } else { None };
+    let alias = if lab.wants(iommu::CHASE_ALIASED) {
+        lab.or_skip(&[iommu::CHASE_ALIASED], aliased(gpu, widest))?
+    } else {
+        None
+    };
     let bases = [
-        (HOST, Some(host.mapped_mut(gpu)?.as_raw())),
-        (ALIASED, alias.as_ref().map(DeviceBuffer::as_raw)),
-        (DEVICE, Some(device.as_raw())),
+        (iommu::CHASE_HOST, Some(host.mapped_mut(gpu)?.as_raw())),
+        (iommu::CHASE_ALIASED, alias.as_ref().map(DeviceBuffer::as_raw)),
+        (iommu::CHASE_DEVICE, Some(device.as_raw())),
     ];
-    let mut spans = lab.sweep(
-        &[4 * MIB, 16 * MIB, 64 * MIB, 256 * MIB, GIB, 4 * GIB],
-        &[4 * MIB, 64 * MIB, 256 * MIB, GIB, 4 * GIB],
-    );
+    let mut spans = lab.sweep(&[4 * MIB, 16 * MIB, 64 * MIB, 256 * MIB, GIB, 4 * GIB], SPANS);
     spans.iter_mut().for_each(|span| *span = widest.min(*span));
     spans.dedup();
     for span in spans {
         let offsets = layout(span);
-        let variants: Vec<_> = bases
-            .iter()
-            .filter_map(|&(id, base)| Some((base?, Figure::bytes(id, span, Unit::Ns))))
-            .collect();
+        let variants: Vec<_> =
+            bases.iter().filter_map(|&(figure, base)| Some((base?, figure.at(span)))).collect();
         // SAFETY: each base has `widest` bytes behind it, which nothing else is using.
         lab.compare(&variants, |base| unsafe { chase.hop(base, &offsets) })?;
     }
@@ -129,7 +126,7 @@ fn growth((narrow, wide): (&Measurement, &Measurement)) -> (f64, f64) {
 }
 
 /// The whole growth, and the GPU's share of it. A share that is negative by less than the noise is
-/// zero. One that is more so is left, for the harness to withhold.
+/// zero. One that is more so is left, to be withheld.
 fn shares((total, noise): (f64, f64), aliased: Option<(f64, f64)>) -> (f64, Option<f64>) {
     let total = if total >= -noise { total.max(0.0) } else { total };
     let mmu = aliased.map(|(mmu, own_noise)| {
@@ -140,29 +137,16 @@ fn shares((total, noise): (f64, f64), aliased: Option<(f64, f64)>) -> (f64, Opti
 }
 
 fn attribute(lab: &mut Lab<'_>, widest: usize) {
-    let ends = |id| lab.results.find(id, 4 << 20).zip(lab.results.find(id, widest as u64));
-    let Some(host) = ends(HOST).filter(|_| widest > 4 * MIB) else { return };
-    let (total, mmu) = shares(growth(host), ends(ALIASED).map(growth));
-    let span = units::bytes(widest as u64);
-    let unsplit = if mmu.is_none() {
-        " Without the aliased control, this cannot be split between the GPU's MMU and the IOMMU."
-    } else {
-        ""
-    };
-    let text = format!(
-        "Spreading the same lines over {span}, from 4 MiB, adds {total:.0} ns to each load from host memory.{unsplit}"
-    );
-    lab.derive("iommu/translation/total", total, "ns", text);
-    let Some(mmu) = mmu else { return };
-    let text = format!(
-        "{mmu:.0} ns of that is the GPU's own MMU: it remains when the bus addresses stay still."
-    );
-    lab.derive("iommu/translation/gpu-mmu", mmu, "ns", text);
-    let text = format!(
-        "{:.0} ns arises outside the GPU. That is an upper bound on the IOMMU's share: DRAM locality changes too, and one boot cannot tell them apart.",
-        total - mmu
-    );
-    lab.derive("iommu/translation/outside", total - mmu, "ns", text);
+    let ends =
+        |figure| lab.results.find(figure, 4 << 20).zip(lab.results.find(figure, widest as u64));
+    let Some(host) = ends(iommu::CHASE_HOST).filter(|_| widest > 4 * MIB) else { return };
+    let (total, mmu) = shares(growth(host), ends(iommu::CHASE_ALIASED).map(growth));
+    let (narrowest, widest) = (4 << 20, widest as u64);
+    lab.conclude(Conclusion::Translation { narrowest, widest, ns: total, is_split: mmu.is_some() });
+    if let Some(mmu) = mmu {
+        lab.conclude(Conclusion::TranslationInGpu { ns: mmu });
+        lab.conclude(Conclusion::TranslationOutside { ns: total - mmu });
+    }
 }
 
 #[cfg(test)]

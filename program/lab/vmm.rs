@@ -4,42 +4,47 @@
 
 use std::time::Instant;
 
-use super::{Experiment, Figure, Lab, Outcome, Unit};
+use super::experiment::Experiment;
+use super::failure::Outcome;
+use super::harness::Lab;
 use doorbell::driver::{Access, Gpu, Location, Result};
 use doorbell_host::units::MIB;
+use doorbell_run::Figure;
+use doorbell_run::figures::vmm;
 
-const STEPS: &[(&str, &str)] = &[
-    ("vmm/reserve", "cuMemAddressReserve"),
-    ("vmm/create", "cuMemCreate"),
-    ("vmm/map", "cuMemMap"),
-    ("vmm/set-access", "cuMemSetAccess"),
-    ("vmm/unmap", "cuMemUnmap"),
-    ("vmm/release", "cuMemRelease"),
-    ("vmm/free", "cuMemAddressFree"),
-];
+const STEPS: &[Figure] =
+    &[vmm::RESERVE, vmm::CREATE, vmm::MAP, vmm::SET_ACCESS, vmm::UNMAP, vmm::RELEASE, vmm::FREE];
+/// The granularity of most GPUs.
+const SMALL: usize = 2 * MIB;
 
-pub const EXPERIMENTS: &[Experiment] = &[Experiment { ids: STEPS, brief: false, run }];
+pub const EXPERIMENTS: &[Experiment] =
+    &[Experiment { figures: STEPS, also: &[], headline_sizes: &[SMALL], brief: false, run }];
 
-/// The seconds of each step in one life of an allocation.
-fn life(gpu: &Gpu, size: usize) -> Result<Vec<f64>> {
-    let mut times = Vec::with_capacity(STEPS.len() + 1);
-    let mut mark = || times.push(Instant::now());
-    mark();
+/// The seconds of one step in one life of an allocation.
+fn life(gpu: &Gpu, size: usize, timed_step: Figure) -> Result<f64> {
+    let (mut start, mut seconds) = (Instant::now(), f64::NAN);
+    let mut ended = |step| {
+        let end = Instant::now();
+        if step == timed_step {
+            seconds = (end - start).as_secs_f64();
+        }
+        start = Instant::now();
+    };
     let mut range = gpu.reserve(size)?;
-    mark();
+    ended(vmm::RESERVE);
     let memory = gpu.create_physical(size, Location::Device)?;
-    mark();
+    ended(vmm::CREATE);
     range.map(0, &memory)?;
-    mark();
+    ended(vmm::MAP);
     range.set_access(.., Access::ReadWrite)?;
-    mark();
+    ended(vmm::SET_ACCESS);
     range.unmap(0)?;
-    mark();
+    ended(vmm::UNMAP);
     drop(memory);
-    mark();
+    ended(vmm::RELEASE);
     drop(range);
-    mark();
-    Ok(times.windows(2).map(|pair| (pair[1] - pair[0]).as_secs_f64()).collect())
+    ended(vmm::FREE);
+    Ok(seconds)
 }
 
 fn run(lab: &mut Lab<'_>) -> Outcome {
@@ -48,13 +53,9 @@ fn run(lab: &mut Lab<'_>) -> Outcome {
     let large = lab.settings.max_size.map_or(64 * MIB, |most| most.min(64 * MIB));
     let mut sizes = vec![granularity, (large - large % granularity).max(granularity)];
     sizes.dedup();
-    for size in lab.sweep(&sizes, &[granularity]) {
-        let variants: Vec<_> = STEPS
-            .iter()
-            .enumerate()
-            .map(|(step, (id, _))| (step, Figure::bytes(id, size, Unit::Us)))
-            .collect();
-        lab.compare(&variants, |step| Ok(life(gpu, size)?[step]))?;
+    for size in lab.sweep(&sizes, &[SMALL.next_multiple_of(granularity)]) {
+        let variants = Vec::from_iter(STEPS.iter().map(|&step| (step, step.at(size))));
+        lab.compare(&variants, |step| Ok(life(gpu, size, step)?))?;
     }
     Ok(())
 }

@@ -7,8 +7,8 @@ use nvml_wrapper::bitmasks::device::ThrottleReasons;
 use nvml_wrapper::enum_wrappers::device::Clock;
 use nvml_wrapper::{Device, Nvml};
 
-use super::Sharing;
 use doorbell::driver::Gpu;
+use doorbell_run::Sharing;
 
 /// The utilisation, in percent, from which another CUDA process counts as busy.
 const BUSY: u32 = 10;

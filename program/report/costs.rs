@@ -1,16 +1,16 @@
 //! The four costs, and the figure that stands for each.
 
-use crate::lab::{Measurement, Results};
+use doorbell_run::figures::{descriptor, iommu, launch, link, staging};
+use doorbell_run::{Figure, Headline};
 
 pub struct Cost {
     pub name: &'static str,
     /// The headline, and what it is of. `{}` stands for its size.
-    pub id: &'static str,
+    pub headline: Headline,
     pub what: &'static str,
-    /// Whether its smallest size is meant, where it is not the largest.
-    smallest: bool,
+
     /// Figures to hold it against, at its size if they have that.
-    pub beside: &'static [(&'static str, &'static str)],
+    pub beside: &'static [(Figure, &'static str)],
     /// The scene of `doorbell explain` that shows its cause.
     pub scene: &'static str,
 }
@@ -18,51 +18,44 @@ pub struct Cost {
 pub const COSTS: [Cost; 4] = [
     Cost {
         name: "Descriptor",
-        id: "descriptor/complete",
+        headline: Headline::DESCRIPTOR,
         what: "to describe, send and finish a copy of only {}",
-        smallest: true,
-        beside: &[("descriptor/submit/wrapper", "of it to submit")],
+
+        beside: &[(descriptor::SUBMIT_WRAPPER, "of it to submit")],
         scene: "copy-small",
     },
     Cost {
         name: "Staging",
-        id: "staging/upload/pageable",
+        headline: Headline::STAGING,
         what: "to upload {} of ordinary memory",
-        smallest: false,
-        beside: &[("staging/upload/copier", "with Copier"), ("staging/upload/pinned", "pinned")],
+
+        beside: &[(staging::UPLOAD_COPIER, "with Copier"), (staging::UPLOAD_PINNED, "pinned")],
         scene: "copy-pageable",
     },
     Cost {
         name: "Pinning and IOMMU",
-        id: "iommu/pin/small-pages",
+        headline: Headline::IOMMU,
         what: "to pin {} and map it for DMA",
-        smallest: false,
-        beside: &[
-            ("iommu/pin/huge-pages", "in huge pages"),
-            ("iommu/unpin/small-pages", "to unpin"),
-        ],
+
+        beside: &[(iommu::PIN_HUGE_PAGES, "in huge pages"), (iommu::UNPIN_SMALL_PAGES, "to unpin")],
         scene: "register",
     },
     Cost {
         name: "Launch",
-        id: "launch/round-trip/sync",
+        headline: Headline::LAUNCH,
         what: "to launch an empty kernel and learn of its end",
-        smallest: false,
+
         beside: &[
-            ("launch/submit/wrapper", "to submit one"),
-            ("launch/round-trip/flag", "by polling a flag"),
+            (launch::SUBMIT_WRAPPER, "to submit one"),
+            (launch::ROUND_TRIP_FLAG, "by polling a flag"),
         ],
         scene: "launch",
     },
 ];
 
-impl Cost {
-    pub fn find<'a>(&self, results: &'a Results) -> Option<&'a Measurement> {
-        let all = results.measurements.iter().filter(|found| found.id == self.id);
-        if self.smallest {
-            all.min_by_key(|found| found.size)
-        } else {
-            all.max_by_key(|found| found.size)
-        }
-    }
+/// Whether an id belongs to one of the four costs.
+pub fn covers(id: &str) -> bool {
+    [descriptor::FAMILY, staging::FAMILY, link::FAMILY, iommu::FAMILY, launch::FAMILY]
+        .iter()
+        .any(|family| family.has(id))
 }

@@ -1,7 +1,6 @@
 //! Runs as CSV: a row for each warning, measurement, derived figure and skipped experiment.
 
-use super::Run;
-use super::screen::screened;
+use doorbell_run::Run;
 
 pub fn csv(runs: &[(String, Run)]) -> Result<Vec<u8>, ::csv::Error> {
     let mut out = ::csv::Writer::from_writer(Vec::new());
@@ -9,7 +8,7 @@ pub fn csv(runs: &[(String, Run)]) -> Result<Vec<u8>, ::csv::Error> {
         "run", "gpu", "id", "size", "unit", "median", "low", "high", "samples", "note",
     ])?;
     for (name, run) in runs {
-        let run = &screened(run);
+        let run = &run.screened();
         let mut row = |id: &str, size: String, unit: &str, figures: [String; 4], note: &str| {
             let labels = [inert(name), inert(&run.machine.gpu), inert(id), size, inert(unit)];
             out.write_record(labels.into_iter().chain(figures).chain([inert(note)]))

@@ -1,8 +1,10 @@
-//! Reading a user's file within a limit.
+//! Reading a user's file within a limit, and the run that is built into the program.
 
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
+
+use doorbell_run::Run;
 
 /// The most that any input file may hold.
 pub const INPUT_LIMIT: u64 = 64 << 20;
@@ -20,4 +22,15 @@ pub fn read(path: &Path) -> io::Result<Vec<u8>> {
         )));
     }
     Ok(bytes)
+}
+
+pub fn read_run(path: &Path) -> Result<Run, String> {
+    let run = read(path).map_err(|error| error.to_string()).and_then(|bytes| Run::parse(&bytes));
+    run.map_err(|reason| format!("cannot read {}: {reason}", path.display()))
+}
+
+/// The real run that is built into the program.
+pub fn bundled_run() -> Result<Run, String> {
+    Run::parse(include_bytes!("../../recordings/run.json"))
+        .map(|run| Run { recording: true, ..run })
 }

@@ -1,19 +1,20 @@
-//! The run file, advice, and their text, CSV and HTML views.
+//! Advice, and the text, CSV and HTML views of a run. Nothing here asks the GPU or the experiments.
 
 pub mod advice;
+pub mod comparison;
+pub mod conclusions;
 mod costs;
 pub mod csv;
 pub mod driver_split;
 pub mod files;
+mod grouping;
 pub mod html;
+mod marks;
 pub mod pipeline;
-mod run;
-pub mod screen;
-mod summary;
+mod significance;
+pub mod summary;
+mod table;
 pub mod terminal;
 #[cfg(test)]
 mod tests;
 pub mod text;
-
-pub use run::Run;
-pub use summary::summary_text;

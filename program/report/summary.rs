@@ -2,11 +2,12 @@
 
 use std::path::Path;
 
-use super::Run;
-use super::advice::{advise, wrapped};
+use super::advice::advise;
 use super::costs::COSTS;
-use super::screen::{no_findings, screened};
-use super::text::{head, quantity, size_of};
+use super::marks::{no_findings, quantity};
+use super::terminal::wrapped;
+use super::text::head;
+use doorbell_run::Run;
 
 /// A terminal's 24 lines, less the two that name the files written, and the prompt.
 const LINES: usize = 21;
@@ -15,7 +16,7 @@ const MOST_ADVICE: usize = 3;
 
 /// `saved` is the run file that is written beside it.
 pub fn summary_text(run: &Run, saved: Option<&Path>) -> String {
-    let run = &screened(run);
+    let run = &run.screened();
     let mut text = format!("{}\n{}\n{}", head(run), costs(run), findings(run));
     let source = match saved {
         _ if run.recording => "doorbell report --bundled".into(),
@@ -43,8 +44,10 @@ pub fn summary_text(run: &Run, saved: Option<&Path>) -> String {
 fn costs(run: &Run) -> String {
     let line = |cost: &super::costs::Cost| {
         let lead = |value: &str| format!(" {:<18}{value:>11}  ", cost.name);
-        let Some(found) = cost.find(&run.results) else { return lead("") + "not measured\n" };
-        wrapped(&lead(&quantity(found)), &cost.what.replace("{}", &size_of(found)))
+        let Some(found) = cost.headline.find(&run.results) else {
+            return lead("") + "not measured\n";
+        };
+        wrapped(&lead(&quantity(found)), &cost.what.replace("{}", &found.size_text()))
     };
     COSTS.iter().map(line).collect()
 }

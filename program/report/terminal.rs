@@ -1,4 +1,4 @@
-//! Tables for a terminal.
+//! Tables and paragraphs for a terminal.
 
 use comfy_table::{CellAlignment, Table, presets};
 use doorbell_host::text::plain;
@@ -19,6 +19,23 @@ pub fn table<H: AsRef<str>>(
         column.set_cell_alignment(CellAlignment::Right);
     }
     table.trim_fmt() + "\n"
+}
+
+/// `lead`, then `body` made safe for a terminal and broken into lines that align after the lead.
+pub fn wrapped(lead: &str, body: &str) -> String {
+    const WIDTH: usize = 100;
+    let indent = lead.chars().count();
+    let mut lines = vec![String::new()];
+    for word in plain(body).split(' ') {
+        match lines.last_mut() {
+            Some(line) if line.is_empty() => line.push_str(word),
+            Some(line) if indent + line.chars().count() + word.chars().count() < WIDTH => {
+                *line += &format!(" {word}");
+            }
+            _ => lines.push(word.to_owned()),
+        }
+    }
+    format!("{lead}{}\n", lines.join(&format!("\n{:1$}", "", indent)))
 }
 
 #[cfg(test)]

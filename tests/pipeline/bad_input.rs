@@ -4,7 +4,7 @@ use std::fs;
 use std::process::Stdio;
 use std::time::{Duration, Instant};
 
-use crate::report::Run;
+use doorbell_run::Run;
 
 use crate::support::{Fake, doorbell_on, doorbell_without_driver, gpu, profile};
 use crate::{QUICK, failure_of, run_of};
@@ -72,7 +72,7 @@ fn a_users_ptx_runs_if_it_has_the_signature() {
     assert!(
         results.pipeline.pipeline.as_ref().unwrap().kernel.as_ref().unwrap().ends_with("mine.ptx")
     );
-    assert!(results.largest("pipeline/managed/faults").is_some());
+    assert!(results.with_id("pipeline/managed/faults").next().is_some());
     for wrong in [
         ptx.replace("process", "other"),
         ptx.replace(".param .u32 process_param_3", ".param .u64 process_param_3"),
@@ -102,7 +102,7 @@ fn interrupt(args: &str, ready: impl Fn(u32) -> bool) -> Run {
     // One second, and some for a machine that is busy with other tests.
     assert!(start.elapsed() < Duration::from_secs(3), "{:?}", start.elapsed());
     assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 1);
-    Run::read(&saved).unwrap()
+    Run::parse(&fs::read(saved).unwrap()).unwrap()
 }
 
 /// The program does so only once the GPU is open, which can take any amount of CPU time.

@@ -1,23 +1,13 @@
-//! `doorbell pipeline`, shared virtual memory, the advice and the page.
+//! `doorbell pipeline`, shared virtual memory and the page.
 
 #[path = "../support/mod.rs"]
 mod support;
 
-#[allow(unused)]
-#[path = "../../program/lab/mod.rs"]
-mod lab;
-#[allow(unused)]
-#[path = "../../program/report/mod.rs"]
-mod report;
-#[allow(unused)]
-#[path = "../../program/trace/mod.rs"]
-mod trace;
-
-mod advice;
 mod bad_input;
 mod browser;
 mod energy;
 mod modes;
+
 mod overlap;
 mod page;
 mod real_gpu;
@@ -29,7 +19,7 @@ mod nvtx;
 
 use std::process::Command;
 
-use crate::report::Run;
+use doorbell_run::Run;
 
 /// Arguments that keep a run short.
 const QUICK: [&str; 5] = ["pipeline", "--samples", "1", "--hold", "0"];

@@ -1,10 +1,8 @@
-//! The modes give right results, on every kind of GPU, and a wrong one is caught.
+//! The modes give right results, on every kind of GPU.
 
-use crate::lab::pipeline::{MODE_IDS, Options, PREDICTED};
-use crate::lab::{Failure, Lab, Results, Settings, pipeline};
-use doorbell::sys::{CUDA_ERROR_UNKNOWN, CUDA_SUCCESS};
+use doorbell_run::figures::pipeline::modes;
 
-use crate::support::{TestGpu, doorbell_on, every_gpu, gpu, profile};
+use crate::support::{doorbell_on, every_gpu, gpu};
 use crate::{QUICK, run_of};
 
 #[test]
@@ -13,20 +11,24 @@ fn every_mode_runs_or_is_skipped_with_a_reason() {
         let run = run_of(doorbell_on(&gpu).args(QUICK).args(["--size", "64K", "--work", "3"]));
         let (results, can_prefetch) =
             (&run.results, gpu.fake.as_ref().is_none_or(|fake| fake.profile.concurrent_managed));
-        for id in MODE_IDS {
-            let expected = can_prefetch || *id != "pipeline/managed/prefetch";
-            assert_eq!(results.largest(id).is_some(), expected, "{id}");
-            assert_eq!(results.largest(&format!("{id}/recorded")).is_some(), expected, "{id}");
+        for id in modes().map(|mode| mode.id) {
+            let expected = can_prefetch || id != "pipeline/managed/prefetch";
+            assert_eq!(results.with_id(id).next().is_some(), expected, "{id}");
             assert_eq!(
-                results.pipeline.timelines.iter().any(|line| line.id == *id),
+                results.with_id(&format!("{id}/recorded")).next().is_some(),
                 expected,
                 "{id}"
             );
-            assert_eq!(results.skipped.iter().any(|skipped| skipped.id == *id), !expected, "{id}");
+            assert_eq!(
+                results.pipeline.timelines.iter().any(|line| line.id == id),
+                expected,
+                "{id}"
+            );
+            assert_eq!(results.skipped.iter().any(|skipped| skipped.id == id), !expected, "{id}");
         }
-        let sizes = |id| Vec::from_iter(results.sweep(id).map(|found| found.size));
+        let sizes = |id| Vec::from_iter(results.with_id(id).map(|found| found.size));
         assert_eq!(sizes("pipeline/streams"), [2, 4, 8, 16]);
-        assert_eq!(sizes(PREDICTED), [1, 2, 4, 8, 16]);
+        assert_eq!(sizes("pipeline/predicted"), [1, 2, 4, 8, 16]);
         assert_eq!(sizes("pipeline/pinned"), [1]);
         assert_eq!(sizes("pipeline/reuse/zerocopy"), [1, 2, 4, 8, 16]);
         assert_eq!(sizes("pipeline/touch/after"), [1]);
@@ -91,59 +93,6 @@ fn one_mode_is_shown_alone_and_goes_to_perfetto() {
     assert_eq!(["process_name", "thread_name", "kernel", "legacy"].map(count), [1, 5, 32, 32]);
 }
 
-fn in_process(gpu: &TestGpu) -> Result<Results, Failure> {
-    let options = Options {
-        size: Some(256),
-        chunks: vec![2],
-        work: Some(1),
-        hold: Default::default(),
-        ..Options::default()
-    };
-    let mut sampler = crate::lab::exactly(1);
-    let settings = Settings { brief: true, ..Settings::default() };
-    let mut lab = Lab::new(gpu, settings, &mut sampler);
-    pipeline::run(&mut lab, &options, &|_| {}).map(|()| lab.results)
-}
-
-#[test]
-fn a_short_run_has_every_modes_timeline() {
-    let results = in_process(&TestGpu::fake(profile::DISCRETE)).unwrap();
-    assert_eq!(Vec::from_iter(results.pipeline.timelines.iter().map(|line| &line.id)), MODE_IDS);
-}
-
-/// A fake that "fails" a call with success does nothing for it.
-#[test]
-fn a_step_that_is_silently_left_out_is_caught() {
-    let gpu = TestGpu::fake(profile::DISCRETE);
-    let fake = gpu.fake.as_ref().unwrap();
-    let calls = fake.calls(|| drop(in_process(&gpu).unwrap()));
-    let uploads = calls.iter().filter(|call| call.contains("HtoD")).count();
-    let missed = (0..uploads).step_by(3).filter(|&nth| {
-        fake.fail("HtoD", nth, 1, CUDA_SUCCESS);
-        let outcome = in_process(&gpu);
-        assert_eq!(fake.heal(), 0);
-        !matches!(outcome, Err(Failure::Check(_)))
-    });
-    assert_eq!(Vec::from_iter(missed), [0usize; 0]);
-    fake.fail("cuGraphLaunch", 1, 1, CUDA_SUCCESS);
-    let message = in_process(&gpu).unwrap_err().to_string();
-    assert_eq!(message, "pipeline/graph: the result is not what the CPU computes");
-}
-
-#[test]
-fn a_call_that_fails_leaks_nothing_and_hangs_nothing() {
-    let gpu = TestGpu::fake(profile::DISCRETE);
-    let fake = gpu.fake.as_ref().unwrap();
-    let names = "Memcpy|Launch|EventRecord";
-    let calls = fake.calls(|| drop(in_process(&gpu).unwrap()));
-    let count =
-        calls.iter().filter(|call| names.split('|').any(|name| call.contains(name))).count();
-    for nth in (0..count).step_by(23) {
-        fake.fail(names, nth, 1, CUDA_ERROR_UNKNOWN);
-        assert!(matches!(in_process(&gpu), Err(Failure::Gpu(_))), "call {nth}");
-    }
-}
-
 #[test]
 fn transposing_reports_rates_and_memory() {
     let args = ["pipeline", "--workload", "transpose", "--side", "77", "--samples", "3"];
@@ -172,7 +121,7 @@ fn shared_memory_runs_where_the_device_allows() {
             ("svm/counter/mapped", profile.map(|profile| profile.host_atomics)),
             ("svm/counter/managed", profile.map(|profile| profile.concurrent_managed)),
         ] {
-            let measured = results.largest(id).is_some();
+            let measured = results.with_id(id).next().is_some();
             assert_eq!(measured, allowed.unwrap_or(measured), "{id}");
             assert_ne!(measured, results.skipped.iter().any(|skipped| skipped.id == id), "{id}");
         }
@@ -181,8 +130,8 @@ fn shared_memory_runs_where_the_device_allows() {
 
 #[test]
 fn bench_measures_what_a_wanted_id_is_worked_out_from() {
-    let args = ["bench", PREDICTED, "--samples", "1", "--max-size", "4M"];
+    let args = ["bench", "pipeline/predicted", "--samples", "1", "--max-size", "4M"];
     let results = run_of(doorbell_on(&gpu()).args(args)).results;
-    assert_eq!(results.sweep(PREDICTED).count(), 5);
-    assert!(results.largest("pipeline/sync").is_none());
+    assert_eq!(results.with_id("pipeline/predicted").count(), 5);
+    assert!(results.with_id("pipeline/sync").next().is_none());
 }

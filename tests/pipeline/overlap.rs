@@ -1,6 +1,6 @@
 //! What is read from a timeline.
 
-use crate::lab::pipeline::Timeline;
+use doorbell_run::pipeline::Timeline;
 
 use crate::sample::timeline;
 

@@ -1,12 +1,32 @@
 //! The page's content, for any run.
 
-use crate::report::{html, text};
+use std::fs;
+use std::process::Command;
+
 use serde_json::{Value, json};
 
-use crate::sample::{MIB, for_each_leaf, measured, parse, run_with, whole, with_markup};
+use crate::sample::{MIB, for_each_leaf, measured, run_with, whole, with_markup};
+
+use crate::support::{doorbell_without_driver, stdout_of};
+
+/// What `doorbell report` prints for these runs, with the arguments that `more` adds.
+fn report(runs: &[&Value], more: impl Fn(&mut Command) -> &mut Command) -> String {
+    let (folder, mut command) = (tempfile::tempdir().unwrap(), doorbell_without_driver());
+    command.arg("report");
+    for (index, run) in runs.iter().enumerate() {
+        let file = folder.path().join(format!("{index}.json"));
+        fs::write(&file, run.to_string()).unwrap();
+        command.arg(file);
+    }
+    stdout_of(more(&mut command))
+}
 
 pub fn page(runs: &[&Value]) -> String {
-    html::page(&Vec::from_iter(runs.iter().map(|run| ("a.json".to_owned(), parse(run))))).unwrap()
+    report(runs, |command| command.args(["--html", "-"]))
+}
+
+fn text(run: &Value) -> String {
+    report(&[run], |command| command)
 }
 
 fn sections(page: &str) -> Vec<&str> {
@@ -61,7 +81,7 @@ fn text_stays_text() {
     let run = with_markup("\"'><blink>\x1b[2J");
     let page = page(&[&run, &run]);
     assert!(!page.contains("<blink") && page.matches("blink").count() > 50);
-    assert!(!text::run_text(&parse(&run)).contains('\x1b'));
+    assert!(!text(&run).contains('\x1b'));
 }
 
 #[test]
@@ -80,7 +100,7 @@ fn no_number_breaks_a_view() {
             });
             let page = page(&[&run, &whole()]);
             assert!(!page.contains("NaN%\"") && !page.contains("inf%\""));
-            assert!(text::run_text(&parse(&run)).contains("== modes"));
+            assert!(text(&run).contains("== modes"));
         }
     }
 }

@@ -1,4 +1,4 @@
-//! What only a real GPU can show. With no DOORBELL_TEST_GPU=1 these do nothing.
+//! What only a real GPU can show. Run them with DOORBELL_TEST_GPU=1 and `--ignored`.
 
 use std::fs;
 
@@ -6,27 +6,26 @@ use crate::support::{doorbell, on_real_gpu};
 use crate::{QUICK, failure_of, run_of};
 
 #[test]
+#[ignore = "needs a GPU"]
 fn streams_overlap_and_the_traps_do_not() {
-    if !on_real_gpu() {
-        return;
-    }
+    assert!(on_real_gpu(), "set DOORBELL_TEST_GPU=1");
     // A pageable batch varies by a tenth or more, so its median needs many samples.
     let args = "pipeline --hold 0 --samples 25 --chunks 16 --mode streams,pageable,default-stream";
     let results = run_of(doorbell().args(args.split(' '))).results;
     for line in &results.pipeline.timelines {
         assert_eq!(line.overlap.unwrap() > 0.5, line.mode() == "streams", "{}", line.id);
         assert_eq!(line.cause.is_none(), line.mode() == "streams", "{}", line.id);
-        let seconds = |id: &str| results.find(id, 16).unwrap().seconds();
+        let seconds =
+            |id: &str| results.with_id(id).find(|found| found.size == 16).unwrap().seconds();
         let ratio = seconds(&format!("{}/recorded", line.id)) / seconds(&line.id);
         assert!((0.8..1.2).contains(&ratio), "recording changes {} by {ratio}", line.id);
     }
 }
 
 #[test]
+#[ignore = "needs a GPU"]
 fn a_users_cuda_c_is_checked_against_sync() {
-    if !on_real_gpu() {
-        return;
-    }
+    assert!(on_real_gpu(), "set DOORBELL_TEST_GPU=1");
     let file = tempfile::Builder::new().suffix(".cu").tempfile().unwrap();
     let command = |count: &str, value: &str| {
         let source = format!(

@@ -1,7 +1,7 @@
 //! Made-up runs, whose figures make the right answers plain.
 
-use crate::lab::pipeline::Timeline;
-use crate::report::Run;
+use doorbell_run::Run;
+use doorbell_run::pipeline::Timeline;
 use serde_json::{Value, json};
 
 pub const MIB: u64 = 1 << 20;
@@ -10,10 +10,6 @@ pub const MIB: u64 = 1 << 20;
 pub fn measured(id: &str, size: u64, unit: &str, median: f64) -> Value {
     let (low, high) = (0.98 * median, 1.02 * median);
     json!({ "id": id, "size": size, "unit": unit, "median": median, "low": low, "high": high, "samples": 9 })
-}
-
-pub fn parse(run: &Value) -> Run {
-    Run::parse(run.to_string().as_bytes()).unwrap()
 }
 
 pub fn run_with(measurements: Vec<Value>) -> Value {
@@ -41,7 +37,7 @@ pub fn timeline(id: &str, period: f64, blocks: bool) -> Timeline {
 
 /// The bundled recording, with a made-up pipeline in place of its own.
 pub fn whole() -> Value {
-    let mut run = serde_json::to_value(Run::bundled().unwrap()).unwrap();
+    let mut run = json!(Run::parse(include_bytes!("../../recordings/run.json")).unwrap());
     let measurements = run["measurements"].as_array_mut().unwrap();
     measurements.retain(|found| !found["id"].as_str().unwrap().starts_with("pipeline/"));
     measurements.extend([

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use crate::cli::failure::Failure;
-use crate::lab::pipeline::KERNEL_NAME;
+use crate::lab::pipeline::job::KERNEL_NAME;
 use crate::report::files;
 use doorbell::driver::{Gpu, Kernel};
 

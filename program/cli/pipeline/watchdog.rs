@@ -8,8 +8,9 @@ use std::time::Duration;
 
 use crate::cli::failure::Outcome;
 use crate::cli::measure::{Measured, catch_interrupt};
-use crate::lab::{Failure, Results};
-use crate::report::Run;
+use crate::lab::failure::Failure;
+use crate::report::conclusions::concluded;
+use doorbell_run::{Results, Run};
 
 const LOOK_EVERY: Duration = Duration::from_millis(50);
 /// How long the measurement has to stop by itself.
@@ -41,6 +42,6 @@ pub fn guard<T>(
                 unsafe { libc::_exit(INTERRUPTED) }
             }
         });
-        work(&|results| lock().results = results.clone())
+        work(&|results| lock().results = concluded(results.clone(), &[]))
     })
 }

@@ -10,22 +10,21 @@ use memmap2::Mmap;
 use nix::fcntl::{PosixFadviseAdvice, posix_fadvise};
 
 use crate::lab::check::{Checker, random_bytes};
-use crate::lab::{Experiment, Failure, Figure, Lab, Outcome, Unit, exactly, timed};
+use crate::lab::experiment::Experiment;
+use crate::lab::failure::{Failure, Outcome};
+use crate::lab::harness::{Lab, timed};
+use crate::lab::sampling::exactly;
 use doorbell::measure::Sample;
 use doorbell::transfer::Copier;
 use doorbell_host::page_size;
 use doorbell_host::units::GIB;
-
-const COPIER: &str = "file/load/copier";
-const MMAP: &str = "file/load/mmap";
-const COLD: &str = "file/load/copier-cold";
+use doorbell_run::Reason;
+use doorbell_run::figures::file;
 
 pub const EXPERIMENT: Experiment = Experiment {
-    ids: &[
-        (COPIER, "Copier::load from the page cache"),
-        (MMAP, "mmap and the driver's copy, from the page cache"),
-        (COLD, "Copier::load with nothing in the page cache"),
-    ],
+    figures: &[file::LOAD_COPIER, file::LOAD_MMAP, file::LOAD_COPIER_COLD],
+    also: &[],
+    headline_sizes: &[],
     brief: false,
     run,
 };
@@ -46,26 +45,25 @@ fn evict(file: &File) -> Outcome {
         libc::mincore(mapping.as_ptr().cast_mut().cast(), mapping.len(), resident.as_mut_ptr())
     };
     if resident.iter().filter(|&&page| page & 1 == 1).count() > resident.len() / 100 {
-        return Err(Failure::Skipped(
-            "the temporary folder's files stay in memory; set TMPDIR to a folder on a disk".into(),
-        ));
+        return Err(Failure::Skipped(Reason::FileStaysCached));
     }
     Ok(())
 }
 
 fn run(lab: &mut Lab<'_>) -> Outcome {
     let (gpu, checker) = (lab.gpu, Checker::new(lab)?);
-    let (size, (reference, target)) =
-        lab.fit("file", GIB, (2, 2), |size| Ok((gpu.alloc::<u8>(size)?, gpu.alloc::<u8>(size)?)))?;
+    let (size, (reference, target)) = lab.fit(file::FAMILY, GIB, (2, 2), |size| {
+        Ok((gpu.alloc::<u8>(size)?, gpu.alloc::<u8>(size)?))
+    })?;
     let (stream, copier, data) = (gpu.stream()?, Copier::new(gpu)?, random_bytes(size));
     checker.reference(&data, &reference)?;
     let file = tempfile::tempfile().and_then(|mut file| file.write_all(&data).map(|()| file));
     let file =
-        file.map_err(|error| Failure::Skipped(format!("cannot write a temporary file: {error}")))?;
+        file.map_err(|error| Failure::Skipped(Reason::NoTemporaryFile(error.to_string())))?;
     drop(data);
-    let load = |id| {
+    let load = |figure| {
         let seconds = timed(|| -> Outcome<_> {
-            if id != MMAP {
+            if figure != file::LOAD_MMAP {
                 return Ok(copier.load(&stream, &file, 0, &target).map(|()| None)?);
             }
             let mapping = map(&file)?;
@@ -73,17 +71,20 @@ fn run(lab: &mut Lab<'_>) -> Outcome {
         })?;
         checker.device(target.as_slice(), reference.as_slice()).map(|()| seconds)
     };
-    lab.compare(&[COPIER, MMAP].map(|id| (id, Figure::bytes(id, size, Unit::GBps))), load)?;
-    if lab.wants(COLD) {
+    lab.compare(
+        &[file::LOAD_COPIER, file::LOAD_MMAP].map(|figure| (figure, figure.at(size))),
+        load,
+    )?;
+    if lab.wants(file::LOAD_COPIER_COLD) {
         // A disk may take many seconds over each sample, so there are few.
-        let figure = Figure::bytes(COLD, size, Unit::GBps);
-        let found = exactly(3).run(&[COLD], |&id| {
-            lab.announce(id)
+        let point = file::LOAD_COPIER_COLD.at(size);
+        let found = exactly(3).run(&[file::LOAD_COPIER_COLD], |&figure| {
+            lab.announce(figure.id)
                 .and_then(|()| evict(&file))
-                .and_then(|()| load(id))
+                .and_then(|()| load(figure))
                 .map(Sample::from_seconds)
         })?;
-        lab.record_summary(figure, &found[0]);
+        lab.record_summary(point, &found[0]);
     }
     Ok(())
 }

@@ -4,32 +4,31 @@
 //! the device. Runs differ only in the method, and each one's time includes building its list.
 
 use crate::lab::check::{Checker, random_bytes, same_bytes};
-use crate::lab::{Experiment, Figure, Lab, Outcome, Unit, timed};
+use crate::lab::experiment::Experiment;
+use crate::lab::failure::Outcome;
+use crate::lab::harness::{Lab, timed};
 use doorbell::driver::{DeviceBuffer, DeviceSlice, Pinned, PinnedSlice, Result, Stream};
 use doorbell::transfer::{Copier, Method};
 use doorbell_host::units::{KIB, MIB};
-
-const BATCH: &str = "gather/batch";
+use doorbell_run::figures::gather;
 
 pub const PAGES: Experiment = Experiment {
-    ids: &[
-        ("gather/doorbell", "1024 pinned pieces of 4 KiB by Copier::gather"),
-        (BATCH, "the same by cuMemcpyBatchAsync"),
-        ("gather/loop", "the same by a copy for each"),
-        ("gather/ordinary", "Copier::gather from ordinary memory"),
-        ("gather/scatter", "Copier::scatter to the pinned pieces"),
-    ],
+    figures: &[gather::DOORBELL, gather::BATCH, gather::LOOP, gather::ORDINARY, gather::SCATTER],
+    also: &[],
+    headline_sizes: &[],
     brief: false,
     run: pages,
 };
 
 pub const BY_SIZE: Experiment = Experiment {
-    ids: &[
-        ("gather/by-size/chosen", "Copier::gather by the size of its pinned pieces"),
-        ("gather/by-size/kernel", "the same, always by kernel"),
-        ("gather/by-size/packing", "the same, always by packing"),
-        ("gather/by-size/batch", "the same, always by the copy engine"),
+    figures: &[
+        gather::BY_SIZE_CHOSEN,
+        gather::BY_SIZE_KERNEL,
+        gather::BY_SIZE_PACKING,
+        gather::BY_SIZE_BATCH,
     ],
+    also: &[],
+    headline_sizes: &[],
     brief: false,
     run: by_size,
 };
@@ -144,33 +143,34 @@ fn pages(lab: &mut Lab<'_>) -> Outcome {
     const COUNT: usize = 1024;
     let mut bench = Bench::new(lab, COUNT, 4 * KIB)?;
     let can_batch = lab.gpu.driver().api().cuMemcpyBatchAsync.get().map_err(doorbell::Error::from);
-    let can_batch = lab.or_skip(&[BATCH], can_batch)?.is_some();
-    let ways = [Way::Gather(None), Way::Batch, Way::Loop, Way::Ordinary, Way::Scatter]
-        .into_iter()
-        .zip(PAGES.ids);
-    let variants: Vec<_> = ways
-        .filter(|(_, (id, _))| can_batch || *id != BATCH)
-        .map(|(way, (id, _))| (way, Figure::count(id, COUNT, Unit::Us)))
-        .collect();
+    let can_batch = lab.or_skip(&[gather::BATCH], can_batch)?.is_some();
+    let gathers = [
+        (Way::Gather(None), gather::DOORBELL),
+        (Way::Batch, gather::BATCH),
+        (Way::Loop, gather::LOOP),
+        (Way::Ordinary, gather::ORDINARY),
+    ];
+    let gathers = gathers.into_iter().filter(|(_, figure)| can_batch || *figure != gather::BATCH);
+    let gathers = Vec::from_iter(gathers.map(|(way, figure)| (way, figure.at(COUNT))));
+    lab.compare(&gathers, |way| bench.time(way))?;
     // Scatter leaves the pieces in the CPU's caches, so it is kept apart from the gathers.
-    let (gathers, scatter) = variants.split_at(variants.len() - 1);
-    lab.compare(gathers, |way| bench.time(way))?;
-    lab.compare(scatter, |way| bench.time(way))
+    lab.compare(&[(Way::Scatter, gather::SCATTER.at(COUNT))], |way| bench.time(way))
 }
 
 /// 1024 pieces, or as many as make 64 MiB.
 fn by_size(lab: &mut Lab<'_>) -> Outcome {
-    let (most, _) = lab.fit("gather/by-size", 64 * MIB, (9, 2), |_| Ok(()))?;
+    let (most, _) = lab.fit(gather::BY_SIZE, 64 * MIB, (9, 2), |_| Ok(()))?;
     for size in [16, 64, 256, KIB, 16 * KIB, 256 * KIB, MIB, 4 * MIB]
         .into_iter()
         .filter(|&size| size <= most)
     {
         let mut bench = Bench::new(lab, (most / size).min(1024), size)?;
-        let methods = [None, Some(Method::Kernel), Some(Method::Packing), Some(Method::Batch)]
-            .into_iter()
-            .zip(BY_SIZE.ids);
-        let variants: Vec<_> =
-            methods.map(|(method, (id, _))| (method, Figure::bytes(id, size, Unit::Us))).collect();
+        let variants = [
+            (None, gather::BY_SIZE_CHOSEN.at(size)),
+            (Some(Method::Kernel), gather::BY_SIZE_KERNEL.at(size)),
+            (Some(Method::Packing), gather::BY_SIZE_PACKING.at(size)),
+            (Some(Method::Batch), gather::BY_SIZE_BATCH.at(size)),
+        ];
         lab.compare(&variants, |method| bench.time(Way::Gather(method)))?;
     }
     Ok(())

@@ -4,7 +4,7 @@ mod file;
 mod gather;
 mod pin;
 
-use super::Experiment;
+use super::experiment::Experiment;
 
 pub const EXPERIMENTS: &[Experiment] =
     &[pin::EXPERIMENT, file::EXPERIMENT, gather::PAGES, gather::BY_SIZE];

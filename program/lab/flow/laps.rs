@@ -7,8 +7,8 @@
 use std::sync::{Arc, mpsc};
 use std::time::Instant;
 
-use super::{FACTOR, WRONG_ITEMS, multiplies};
-use crate::lab::{Failure, Outcome};
+use super::multiplies::{FACTOR, WRONG_ITEMS, multiplies};
+use crate::lab::failure::{Failure, Outcome};
 use doorbell::Gpu;
 use doorbell::flow::{Block, BlockResult, CpuWork, Item, Report, Shape};
 use doorbell_host::units::KIB;

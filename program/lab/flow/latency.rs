@@ -6,24 +6,30 @@ use std::sync::mpsc;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use super::{FACTOR, WRONG_ITEMS, multiplies};
-use crate::lab::{Experiment, Figure, Lab, Outcome, Unit};
+use super::multiplies::{FACTOR, WRONG_ITEMS, multiplies};
+use crate::lab::experiment::Experiment;
+use crate::lab::failure::Outcome;
+use crate::lab::harness::Lab;
 use doorbell::flow::blocks::{sink_fn, source_fn};
 use doorbell_host::units::{self, KIB, MIB};
+use doorbell_run::Figure;
+use doorbell_run::figures::flow;
 
-/// The ids of the median and of the 99th percentile, and the pause.
-const CASES: [([&str; 2], Duration); 2] = [
-    (["flow/latency/busy/median", "flow/latency/busy/p99"], Duration::ZERO),
-    (["flow/latency/idle/median", "flow/latency/idle/p99"], Duration::from_micros(400)),
+/// A pause, and the figures of its percentiles.
+const CASES: [(Duration, [(usize, Figure); 2]); 2] = [
+    (Duration::ZERO, [(50, flow::LATENCY_BUSY_MEDIAN), (99, flow::LATENCY_BUSY_P99)]),
+    (Duration::from_micros(400), [(50, flow::LATENCY_IDLE_MEDIAN), (99, flow::LATENCY_IDLE_P99)]),
 ];
 
 pub const EXPERIMENT: Experiment = Experiment {
-    ids: &[
-        (CASES[0].0[0], "one piece from source to sink, straight after the one before"),
-        (CASES[0].0[1], "the 99th percentile of that"),
-        (CASES[1].0[0], "one piece from source to sink, when the flow's threads are asleep"),
-        (CASES[1].0[1], "the 99th percentile of that"),
+    figures: &[
+        flow::LATENCY_BUSY_MEDIAN,
+        flow::LATENCY_BUSY_P99,
+        flow::LATENCY_IDLE_MEDIAN,
+        flow::LATENCY_IDLE_P99,
     ],
+    also: &[],
+    headline_sizes: &[],
     brief: false,
     run,
 };
@@ -33,19 +39,19 @@ const PIECES: [usize; 3] = [4 * KIB, 64 * KIB, MIB];
 const BATCHES: usize = 6;
 
 fn run(lab: &mut Lab<'_>) -> Outcome {
-    for (ids, pause) in CASES {
-        let wanted = ids.iter().any(|id| lab.wants(id));
+    for (pause, percentiles) in CASES {
+        let wanted = percentiles.iter().any(|&(_, figure)| lab.wants(figure));
         for piece in PIECES.into_iter().filter(|_| wanted) {
-            lab.announce(&format!("{} at {}", ids[0], units::bytes(piece as u64)))?;
+            lab.announce(&format!("{} at {}", percentiles[0].1, units::bytes(piece as u64)))?;
             // --max-size bounds the bytes of all batches together.
             let batch =
                 lab.settings.max_size.map_or(200, |most| (most / BATCHES / piece).clamp(1, 200));
             let mut times = latencies(lab.gpu, piece, pause, BATCHES * batch)?;
             times.chunks_mut(batch).for_each(|batch| batch.sort_by(f64::total_cmp));
-            for (id, percent) in ids.into_iter().zip([50, 99]) {
+            for (percent, figure) in percentiles {
                 let rank = (batch * percent).div_ceil(100) - 1;
                 let samples = Vec::from_iter(times.chunks(batch).skip(1).map(|batch| batch[rank]));
-                lab.record(Figure::bytes(id, piece, Unit::Us), &samples);
+                lab.record(figure.at(piece), &samples);
             }
         }
     }

@@ -2,30 +2,9 @@
 
 mod laps;
 mod latency;
+mod multiplies;
 mod round_trip;
 
-use super::{Experiment, Failure};
-use doorbell::flow::{self, Block, Flow, Item, blocks};
+use super::experiment::Experiment;
 
 pub const EXPERIMENTS: &[Experiment] = &[round_trip::EXPERIMENT, latency::EXPERIMENT];
-
-/// What each multiply multiplies by. A power of two keeps every product exact.
-const FACTOR: f32 = 2.0;
-const WRONG_ITEMS: &str = "the items that arrived are not those that were sent";
-
-/// A source, this many multiplies, and a sink.
-fn multiplies(source: Block, count: usize, sink: Block) -> Flow {
-    let middle = (0..count).map(|_| blocks::multiply_by(Item::F32, FACTOR));
-    let mut flow = Flow::new();
-    flow.chain([source].into_iter().chain(middle).chain([sink]));
-    flow
-}
-
-impl From<flow::Error> for Failure {
-    fn from(error: flow::Error) -> Self {
-        match error {
-            flow::Error::Gpu(error) => error.into(),
-            other => Self::Check(other.to_string()),
-        }
-    }
-}

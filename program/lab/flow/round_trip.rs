@@ -1,20 +1,20 @@
 //! How fast does a stream go from a host ring, through the GPU, to a host ring, and do more blocks
 //! cost more link traffic? Only the piece size, or the number of blocks, differs between runs.
 
-use super::laps::Laps;
-use crate::lab::{Experiment, Figure, Lab, Outcome, Unit};
-use doorbell_host::units::{self, GIB, KIB, MIB};
+use std::collections::HashMap;
 
-const ROUND_TRIP: &str = "flow/round-trip";
-const TEN_BLOCKS: &str = "flow/ten-blocks";
-const TRAFFIC: &str = "flow/ten-blocks/link-traffic";
+use super::laps::Laps;
+use crate::lab::experiment::Experiment;
+use crate::lab::failure::Outcome;
+use crate::lab::harness::Lab;
+use doorbell_host::units::{GIB, KIB, MIB};
+use doorbell_run::Conclusion;
+use doorbell_run::figures::flow;
 
 pub const EXPERIMENT: Experiment = Experiment {
-    ids: &[
-        (ROUND_TRIP, "host ring, a multiply on the GPU, host ring, in GB/s each way, by piece"),
-        (TEN_BLOCKS, "the same with ten multiplies in a row"),
-        (TRAFFIC, "the bytes over the link with ten multiplies, for each byte with one"),
-    ],
+    figures: &[flow::ROUND_TRIP, flow::TEN_BLOCKS],
+    also: &[flow::TEN_BLOCKS_LINK_TRAFFIC.label()],
+    headline_sizes: &[],
     brief: false,
     run,
 };
@@ -25,7 +25,7 @@ const RING: usize = 128 * MIB;
 
 fn run(lab: &mut Lab<'_>) -> Outcome {
     let gpu = lab.gpu;
-    let (room, ()) = lab.fit(ROUND_TRIP, RING, (3, 11), |_| Ok(()))?;
+    let (room, ()) = lab.fit(flow::ROUND_TRIP, RING, (3, 11), |_| Ok(()))?;
     let ten_blocks_piece = PIECES.into_iter().rfind(|&piece| piece <= room / 32);
     let pattern = Laps::pattern(room);
     for piece in PIECES.into_iter().filter(|&piece| 8 * piece <= room) {
@@ -35,28 +35,26 @@ fn run(lab: &mut Lab<'_>) -> Outcome {
             _ => Laps::new(&pattern, piece, 8 * piece, 16 * piece),
         };
         let with_ten = Some(piece) == ten_blocks_piece;
-        let variants = [(0, ROUND_TRIP), (1, TEN_BLOCKS)]
-            .map(|(variant, id)| (variant, Figure::bytes(id, piece, Unit::GBps)));
+        let mut variants = vec![(1, flow::ROUND_TRIP.at(piece))];
+        variants.extend(with_ten.then_some((10, flow::TEN_BLOCKS.at(piece))));
         // Making the rings takes longer than a sample, so each flow gives several.
-        let mut samples = [Vec::new(), Vec::new()];
-        lab.compare(&variants[..1 + usize::from(with_ten)], |variant| {
+        let mut samples = HashMap::<_, Vec<f64>>::new();
+        lab.compare(&variants, |blocks| {
+            let samples = samples.entry(blocks).or_default();
             loop {
-                match samples[variant].pop() {
+                match samples.pop() {
                     Some(seconds) => return Ok(seconds),
-                    None => samples[variant] = laps.run(gpu, [1, 10][variant])?.0,
+                    None => *samples = laps.run(gpu, blocks)?.0,
                 }
             }
         })?;
-        if with_ten && lab.wants(TRAFFIC) {
+        if with_ten && lab.wants(flow::TEN_BLOCKS_LINK_TRAFFIC) {
             let traffic =
                 |count| laps.run(gpu, count).map(|(_, run)| run.bytes_up + run.bytes_down);
-            let (one, ten) = (traffic(1)?, traffic(10)?);
-            let (shown_one, shown_ten) = (units::bytes(one), units::bytes(ten));
-            let text = format!(
-                "Ten GPU blocks in a row sent {shown_ten} over the link, and one sent {shown_one} \
-                 for the same stream."
-            );
-            lab.derive(TRAFFIC, ten as f64 / one as f64, "x", text);
+            lab.conclude(Conclusion::LinkTraffic {
+                one_block: traffic(1)?,
+                ten_blocks: traffic(10)?,
+            });
         }
     }
     Ok(())

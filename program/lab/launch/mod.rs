@@ -7,7 +7,7 @@ mod mailbox;
 pub mod submit;
 mod wait;
 
-use super::Experiment;
+use super::experiment::Experiment;
 
 pub const EXPERIMENTS: &[Experiment] =
     &[chain::EXPERIMENT, submit::SUBMIT, submit::ARGUMENTS, wait::ROUND_TRIP, wait::WAITS];

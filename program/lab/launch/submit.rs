@@ -4,24 +4,24 @@
 
 use std::ptr;
 
-use crate::lab::{Experiment, Figure, Lab, Outcome, Unit};
+use crate::lab::experiment::Experiment;
+use crate::lab::failure::Outcome;
+use crate::lab::harness::Lab;
 use doorbell::driver::{Code, DeviceBuffer, Error, Grid, Kernel, Queue, Result, Value};
 use doorbell::measure::{Clock, Sample, Timer};
-
-pub const WRAPPER: &str = "launch/submit/wrapper";
-const RAW: &str = "launch/submit/raw";
-const BY_SIZE: &str = "launch/arguments";
+use doorbell_run::figures::launch;
 
 pub const SUBMIT: Experiment = Experiment {
-    ids: &[
-        (WRAPPER, "CPU time to launch a kernel with three buffers"),
-        (RAW, "the same by a raw call"),
-    ],
+    figures: &[launch::SUBMIT_WRAPPER, launch::SUBMIT_RAW],
+    also: &[],
+    headline_sizes: &[1],
     brief: true,
     run: submit,
 };
 pub const ARGUMENTS: Experiment = Experiment {
-    ids: &[(BY_SIZE, "CPU time to launch, by the size of the arguments")],
+    figures: &[launch::ARGUMENTS],
+    also: &[],
+    headline_sizes: &[0, 64, 512, 4096],
     brief: false,
     run: arguments,
 };
@@ -76,9 +76,10 @@ impl ThreeBuffers {
 
 fn submit(lab: &mut Lab<'_>) -> Outcome {
     let bench = ThreeBuffers::new(lab)?;
-    let variants = [WRAPPER, RAW].map(|id| (id, Figure::count(id, 1, Unit::Us)));
-    lab.compare_samples(&variants, |id| {
-        Ok(if id == RAW { bench.raw() } else { bench.through_wrapper() }?)
+    let variants =
+        [launch::SUBMIT_WRAPPER, launch::SUBMIT_RAW].map(|figure| (figure, figure.at(1)));
+    lab.compare_samples(&variants, |figure| {
+        Ok(if figure == launch::SUBMIT_RAW { bench.raw() } else { bench.through_wrapper() }?)
     })
 }
 
@@ -105,7 +106,7 @@ fn arguments(lab: &mut Lab<'_>) -> Outcome {
         .map(|(size, name)| Ok((size, lab.kernel(name)?)))
         .collect::<Outcome<Vec<_>>>()?;
     let variants: Vec<_> =
-        kernels.iter().map(|entry| (entry, Figure::bytes(BY_SIZE, entry.0, Unit::Us))).collect();
+        kernels.iter().map(|entry| (entry, launch::ARGUMENTS.at(entry.0))).collect();
     lab.compare_samples(&variants, |(size, kernel)| {
         let burst = timer.time(Clock::Submit, |q| {
             // SAFETY: each kernel is paired with its size.

@@ -6,48 +6,47 @@
 use std::time::Duration;
 
 use super::mailbox::{digest, with_mailbox};
-use crate::lab::{Experiment, Failure, Figure, Lab, Outcome, Unit, kernels, timed};
+use crate::lab::experiment::Experiment;
+use crate::lab::failure::{Failure, Outcome};
+use crate::lab::harness::{Lab, timed};
+use crate::lab::kernels;
 use doorbell::driver::{EventFlags, Grid, Result, Stream};
 use doorbell_host::{gpu_interrupts, thread_cpu_time};
-
-const SYNC: &str = "launch/round-trip/sync";
-const FLAG: &str = "launch/round-trip/flag";
-const MAILBOX: &str = "launch/round-trip/mailbox";
+use doorbell_run::figures::launch;
+use doorbell_run::{Conclusion, Reason, Wait};
 
 pub const ROUND_TRIP: Experiment = Experiment {
-    ids: &[
-        (SYNC, "launch a kernel and wait for its stream"),
-        (FLAG, "launch one and poll a word that it writes"),
-        (MAILBOX, "ring a resident kernel's doorbell and poll its fence"),
-    ],
+    figures: &[launch::ROUND_TRIP_SYNC, launch::ROUND_TRIP_FLAG, launch::ROUND_TRIP_MAILBOX],
+    also: &[],
+    headline_sizes: &[1],
     brief: true,
     run: round_trip,
 };
 
 pub const WAITS: Experiment = Experiment {
-    ids: &[
-        (
-            "launch/wait/spin/latency",
-            "how much longer than a 200 us kernel it takes to launch it and spin",
-        ),
-        ("launch/wait/sleep/latency", "the same, sleeping until an interrupt"),
-        ("launch/wait/flag/latency", "the same, polling a mapped word"),
-        ("launch/wait/spin/cpu", "the CPU time of that launch and wait"),
-        ("launch/wait/sleep/cpu", "the same, sleeping"),
-        ("launch/wait/flag/cpu", "the same, polling"),
-        ("launch/wait/spin/interrupts", "interrupts for each wait"),
-        ("launch/wait/sleep/interrupts", "the same, sleeping"),
-        ("launch/wait/flag/interrupts", "the same, polling"),
+    figures: &[
+        launch::WAIT_SPIN_LATENCY,
+        launch::WAIT_SLEEP_LATENCY,
+        launch::WAIT_FLAG_LATENCY,
+        launch::WAIT_SPIN_CPU,
+        launch::WAIT_SLEEP_CPU,
+        launch::WAIT_FLAG_CPU,
     ],
+    also: &[
+        Wait::Spin.interrupts().label(),
+        Wait::Sleep.interrupts().label(),
+        Wait::Flag.interrupts().label(),
+    ],
+    headline_sizes: &[1],
     brief: true,
     run: waits,
 };
 
-#[derive(Clone, Copy)]
-enum Wait {
-    Spin,
-    Sleep,
-    Flag,
+/// What one launch and wait took, in seconds.
+struct Waited {
+    /// Beyond the time of the kernel.
+    latency: f64,
+    cpu: f64,
 }
 
 /// Long enough that a sleeping thread really goes to sleep.
@@ -62,22 +61,28 @@ fn poll(stream: &Stream, ready: impl Fn() -> bool) -> Result<()> {
 fn round_trip(lab: &mut Lab<'_>) -> Outcome {
     let (gpu, empty, store) = (lab.gpu, lab.kernel("empty")?, lab.kernel("store_word")?);
     let (stream, flag) = (gpu.stream()?, gpu.signal()?);
-    lab.compare(&[SYNC, FLAG, MAILBOX].map(|id| (id, Figure::count(id, 1, Unit::Us))), |id| {
-        if id == MAILBOX {
-            return through_mailbox(&stream);
-        }
-        flag.store(0);
-        // SAFETY: these are the kernels' parameters, and the second writes only the flag.
-        Ok(gpu.scope(|s| unsafe {
-            let q = s.queue(&stream);
-            each_trip(|trip| match id {
-                SYNC => q.launch(&empty, Grid::ONE, ()).and_then(|()| stream.wait()),
-                _ => q
-                    .launch(&store, Grid::ONE, (&flag, trip))
-                    .and_then(|()| poll(&stream, || flag.load() == trip)),
-            })
-        })?)
-    })
+    lab.compare(
+        &[launch::ROUND_TRIP_SYNC, launch::ROUND_TRIP_FLAG, launch::ROUND_TRIP_MAILBOX]
+            .map(|figure| (figure, figure.at(1))),
+        |figure| {
+            if figure == launch::ROUND_TRIP_MAILBOX {
+                return through_mailbox(&stream);
+            }
+            flag.store(0);
+            // SAFETY: these are the kernels' parameters, and the second writes only the flag.
+            Ok(gpu.scope(|s| unsafe {
+                let q = s.queue(&stream);
+                each_trip(|trip| match figure {
+                    launch::ROUND_TRIP_SYNC => {
+                        q.launch(&empty, Grid::ONE, ()).and_then(|()| stream.wait())
+                    }
+                    _ => q
+                        .launch(&store, Grid::ONE, (&flag, trip))
+                        .and_then(|()| poll(&stream, || flag.load() == trip)),
+                })
+            })?)
+        },
+    )
 }
 
 /// The mean time of many trips in a row, numbered from 1, after as many to warm up.
@@ -122,36 +127,33 @@ fn waits(lab: &mut Lab<'_>) -> Outcome {
                     Wait::Flag => poll(&stream, || ended.load() == 1),
                 }
             })?;
-            Ok([wall - KERNEL_TIME.as_secs_f64(), (thread_cpu_time() - cpu_before).as_secs_f64()])
+            let cpu = (thread_cpu_time() - cpu_before).as_secs_f64();
+            Ok(Waited { latency: wall - KERNEL_TIME.as_secs_f64(), cpu })
         })
     };
-    let ways = [Wait::Spin, Wait::Sleep, Wait::Flag];
-    let id = |kind: usize, wait: Wait| WAITS.ids[kind * ways.len() + wait as usize].0;
-    for kind in 0..2 {
-        lab.compare(
-            &ways.map(|wait| (wait, Figure::count(id(kind, wait), 1, Unit::Us))),
-            |wait| Ok(once(wait)?[kind]),
-        )?;
-    }
-    for (wait, name) in ways.into_iter().zip(["spinning", "sleeping", "flag-polling"]) {
+    let latencies = [
+        (Wait::Spin, launch::WAIT_SPIN_LATENCY.at(1)),
+        (Wait::Sleep, launch::WAIT_SLEEP_LATENCY.at(1)),
+        (Wait::Flag, launch::WAIT_FLAG_LATENCY.at(1)),
+    ];
+    lab.compare(&latencies, |wait| Ok(once(wait)?.latency))?;
+    let cpu_times = [
+        (Wait::Spin, launch::WAIT_SPIN_CPU.at(1)),
+        (Wait::Sleep, launch::WAIT_SLEEP_CPU.at(1)),
+        (Wait::Flag, launch::WAIT_FLAG_CPU.at(1)),
+    ];
+    lab.compare(&cpu_times, |wait| Ok(once(wait)?.cpu))?;
+    for wait in [Wait::Spin, Wait::Sleep, Wait::Flag] {
         const WAITS_COUNTED: u32 = 200;
-        if !lab.wants(id(2, wait)) {
+        if !lab.wants(wait.interrupts()) {
             continue;
         }
         let before = gpu_interrupts();
         (0..WAITS_COUNTED).try_for_each(|_| once(wait).map(drop))?;
         match before.zip(gpu_interrupts()).map(|(before, after)| after.saturating_sub(before)) {
-            None => lab.skip(id(2, wait), "/proc/interrupts does not show the GPU"),
+            None => lab.skip(wait.interrupts(), &Reason::NoInterruptCounts),
             Some(taken) => {
-                let text = format!(
-                    "During {WAITS_COUNTED} {name} waits, this machine's GPUs raised {taken} interrupts."
-                );
-                lab.derive(
-                    id(2, wait),
-                    taken as f64 / f64::from(WAITS_COUNTED),
-                    "interrupts",
-                    text,
-                );
+                lab.conclude(Conclusion::Interrupts { wait, waits: WAITS_COUNTED, taken })
             }
         }
     }

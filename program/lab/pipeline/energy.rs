@@ -5,16 +5,17 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use super::records::rounded;
-use super::rig::Pace;
+use super::modes;
 use super::session::Session;
 use super::variant::{Entry, Way};
-use super::{Hold, Power, PowerSample, modes};
-use crate::lab::{Lab, Outcome};
+use super::workload::Pace;
+use crate::lab::failure::Outcome;
+use crate::lab::harness::Lab;
 use doorbell_machine::power::{Reading, Sensor};
 use doorbell_machine::tree::Tree;
-
-pub const ID: &str = "pipeline/energy";
+use doorbell_run::Reason;
+use doorbell_run::figures::pipeline::ENERGY;
+use doorbell_run::pipeline::{Hold, Power, PowerSample, rounded};
 
 const READ_EVERY: Duration = Duration::from_millis(10);
 const TRACE_EVERY_MS: f64 = 40.0;
@@ -23,7 +24,7 @@ const SETTLING_SHARE: f64 = 0.25;
 const BRIEF_WAYS: [Way; 3] = [Way::Sync, Way::Pinned, Way::Streams];
 
 pub fn hold_each(session: &mut Session<'_>, lab: &mut Lab<'_>, entries: &[Entry]) -> Outcome {
-    if !lab.wants(ID) || session.options.hold.is_zero() {
+    if !lab.wants(ENERGY) || session.options.hold.is_zero() {
         return Ok(());
     }
     let tree = session.options.sensors.as_deref().and_then(|folder| Tree::open(folder).ok());
@@ -31,7 +32,7 @@ pub fn hold_each(session: &mut Session<'_>, lab: &mut Lab<'_>, entries: &[Entry]
         match Sensor::find(tree.unwrap_or_else(Tree::live), &lab.gpu.device().pci_address()?) {
             Ok(sensor) => sensor,
             Err(why) => {
-                lab.skip(ID, format!("there is no power sensor: {why}"));
+                lab.skip(ENERGY, &Reason::NoPowerSensor(why.to_string()));
                 return Ok(());
             }
         };
@@ -85,11 +86,11 @@ fn run_holds(
     let (start_ms, end_ms) = (session.ms(start), session.ms(Instant::now()));
     holds.push(Hold { id: "idle".into(), start_ms, end_ms, ..Hold::default() });
     for entry in entries.iter().filter(|entry| !brief || BRIEF_WAYS.contains(&entry.way)) {
-        let (what, variant) = (format!("the power of {}", entry.id), session.variant(entry));
+        let (what, variant) = (format!("the power of {}", entry.figure), session.variant(entry));
         let pace = Pace { hold, go_on: &|| lab.announce(&what) };
-        let sample = modes::run(&session.rig, &mut session.outputs, variant, pace)?;
+        let sample = modes::run(&session.workload, &mut session.outputs, variant, pace)?;
         holds.push(Hold {
-            id: entry.id.into(),
+            id: entry.figure.id.into(),
             start_ms: session.ms(sample.start),
             end_ms: session.ms(sample.start + Duration::from_secs_f64(sample.seconds)),
             batches: sample.batches,

@@ -1,17 +1,17 @@
-//! What can be chosen about the workload, and whether this machine has room for it.
+//! What can be chosen about the workload.
 
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::WORD;
-use crate::lab::{Failure, Outcome};
-use doorbell::driver::{Attribute, Gpu, Kernel};
-use doorbell_host::available_memory;
+use super::job::WORD;
+use super::room::check_memory;
+use crate::lab::failure::Outcome;
+use doorbell::driver::{Gpu, Kernel};
 use doorbell_host::units::{self, MIB};
+use doorbell_run::pipeline::MOST_CHUNK_COUNTS;
 
 const MOST_CHUNKS: usize = 4096;
-/// How many numbers of chunks one run compares.
-pub const MOST_CHUNK_COUNTS: usize = 32;
+
 pub(super) const DEFAULT_SIZE: usize = 128 * MIB;
 
 /// How many buffers of a batch's size are on the host: the input, the expected and the ordinary
@@ -111,24 +111,4 @@ impl Options {
     pub fn check_room(&self, gpu: &Gpu) -> Outcome {
         self.size.map_or(Ok(()), |size| check_memory(gpu, size, BUFFERS))
     }
-}
-
-/// Fails unless so many buffers of `size` bytes fit in the host's and the device's free memory.
-pub fn check_memory(gpu: &Gpu, size: usize, (on_host, on_device): (usize, usize)) -> Outcome {
-    let fits = |buffers: usize, free: u64, place: &str| match size as u64 <= free / buffers as u64 {
-        true => Ok(()),
-        false => Err(Failure::Skipped(format!(
-            "this needs {buffers} buffers of {} in {place} memory, and {} is free; each can be {} \
-             at most",
-            units::bytes(size as u64),
-            units::bytes(free),
-            units::bytes(free / buffers as u64),
-        ))),
-    };
-    let host = available_memory().unwrap_or(u64::MAX);
-    if gpu.device().has(Attribute::INTEGRATED)? {
-        return fits(on_host + on_device, host, "shared");
-    }
-    fits(on_device, gpu.free_memory()? as u64, "device")?;
-    fits(on_host, host, "host")
 }

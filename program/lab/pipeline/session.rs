@@ -1,96 +1,44 @@
-//! One run of the pipeline: the modes in turns, then their energy, then the sweeps.
+//! Timing the modes of one workload in turns, and what is kept of their batches.
 
 use std::collections::HashMap;
 use std::time::Instant;
 
+use super::modes;
+use super::options::{Mode, Options};
 use super::predict::Stages;
-use super::records::rounded;
-use super::rig::{Outputs, Pace, Rig, Sample};
 use super::variant::{ENTRIES, Entry, Stage, Variant, Way};
-use super::{Mode, Options, Setup, Timeline, energy, modes, sweeps};
-use crate::lab::{Failure, Figure, Lab, Outcome, Results, Unit};
+use super::workload::{Outputs, Pace, Timing, Touches, Workload};
+use crate::lab::failure::{Failure, Outcome};
+use crate::lab::harness::Lab;
 use doorbell::driver::Attribute;
+use doorbell_run::figures::pipeline::{
+    MANAGED_FAULTS, MANAGED_PREFETCH, PREDICTED, STAGE_BOTH_WAYS, STAGE_DOWNLOAD, STAGE_KERNEL,
+    STAGE_UPLOAD, TOUCH_AFTER, TOUCH_AFTER_PREFETCH, TOUCH_BEFORE,
+};
+use doorbell_run::pipeline::{Timeline, rounded};
+use doorbell_run::{Figure, Point};
 
-pub const BASELINE: &str = "pipeline/sync";
-pub const PREDICTED: &str = "pipeline/predicted";
-
-const STAGES: [(Stage, &str); 4] = [
-    (Stage::Upload, "pipeline/stage/upload"),
-    (Stage::Kernel, "pipeline/stage/kernel"),
-    (Stage::Download, "pipeline/stage/download"),
-    (Stage::BothWays, "pipeline/stage/both-ways"),
-];
-const TOUCH_BEFORE: &str = "pipeline/touch/before";
-const TOUCH_AFTER: &str = "pipeline/touch/after";
-const TOUCH_AFTER_PREFETCH: &str = "pipeline/touch/after-prefetch";
-
-/// Modes that are each other's baselines are timed in turns. A group is kept once it is finished.
-const GROUPS: [&[Way]; 3] = [
-    &[Way::Pinned, Way::DefaultStream, Way::Streams, Way::Graph, Way::Zerocopy],
-    &[Way::Sync, Way::Pageable, Way::Copier, Way::Producer],
-    &[Way::Faults, Way::Prefetch],
+const STAGES: [(Stage, Figure); 4] = [
+    (Stage::Upload, STAGE_UPLOAD),
+    (Stage::Kernel, STAGE_KERNEL),
+    (Stage::Download, STAGE_DOWNLOAD),
+    (Stage::BothWays, STAGE_BOTH_WAYS),
 ];
 
 pub struct Session<'a> {
-    pub rig: Rig,
+    pub workload: Workload,
     pub outputs: Outputs,
     pub options: &'a Options,
     /// The zero of the timelines' and the power trace's clock.
     pub epoch: Instant,
 }
 
-/// A sample, with the CPU's time to submit it.
-pub type Samples = HashMap<(&'static str, u64), Vec<(Sample, f64)>>;
-
-/// Runs the modes, and shows `finished` the results whenever a part is done.
-pub fn run(lab: &mut Lab<'_>, options: &Options, finished: &dyn Fn(&Results)) -> Outcome {
-    let _current = lab.gpu.make_current()?;
-    lab.announce("pipeline: making the input")?;
-    let (rig, outputs) = Rig::new(lab, options)?;
-    lab.results.pipeline.pipeline = Some(Setup {
-        size: rig.size() as u64,
-        streams: rig.streams.len(),
-        work: rig.job.work,
-        kernel: options.kernel.as_ref().map(|(_, file)| file.clone()),
-    });
-    let mut session = Session { rig, outputs, options, epoch: Instant::now() };
-    let mut working = Vec::new();
-    for (index, ways) in GROUPS.into_iter().enumerate() {
-        let entries = session.those_that_run(lab, ways)?;
-        let mut variants = if index == 0 { session.stages() } else { Vec::new() };
-        variants.extend(entries.iter().flat_map(|entry| session.variants(entry)));
-        // A short run records the slow modes once, and so has no figure for what that costs them.
-        let is_short = lab.settings.brief && index > 0;
-        let once: Vec<_> =
-            variants.extract_if(.., |(variant, _)| is_short && variant.recorded).collect();
-        let samples = session.compare(lab, &variants)?;
-        for (variant, _) in once.into_iter().filter(|(variant, _)| lab.settings.wants(variant.id)) {
-            let sample = session.once(variant)?;
-            lab.results.pipeline.timelines.push(session.timeline(variant, sample)?.analysed());
-        }
-        lab.results.pipeline.timelines.sort_by_key(|timeline| rank(&timeline.id));
-        session.predict(lab, &samples)?;
-        record_touches(lab, &samples);
-        working.extend(entries);
-        finished(&lab.results);
-    }
-    working.sort_by_key(|entry| rank(entry.id));
-    energy::hold_each(&mut session, lab, &working)?;
-    finished(&lab.results);
-    let swept = sweeps::small_chunks(&mut session, lab);
-    lab.or_skip(&sweeps::GRAPH_IDS, swept)?;
-    finished(&lab.results);
-    sweeps::sizes_and_reuse(&mut session, lab)
-}
-
-/// The place of a mode in the comparison.
-fn rank(id: &str) -> Option<usize> {
-    ENTRIES.iter().position(|entry| entry.id == id)
-}
+/// A timing, with the CPU's time to submit it.
+pub type Timings = HashMap<Point, Vec<(Timing, f64)>>;
 
 impl Session<'_> {
     pub fn variant(&self, entry: &Entry) -> Variant {
-        Variant::new(entry.id, entry.way, self.rig.size(), self.options.most_chunks())
+        Variant::new(entry.figure, entry.way, self.workload.size(), self.options.most_chunks())
     }
 
     pub fn ms(&self, time: Instant) -> f64 {
@@ -98,35 +46,35 @@ impl Session<'_> {
     }
 
     /// Tries each wanted mode once, and lists those that this machine cannot run as skipped.
-    fn those_that_run(&mut self, lab: &mut Lab<'_>, ways: &[Way]) -> Outcome<Vec<Entry>> {
+    pub fn those_that_run(&mut self, lab: &mut Lab<'_>, ways: &[Way]) -> Outcome<Vec<Entry>> {
         let mut working = Vec::new();
         for entry in ENTRIES.iter().filter(|entry| ways.contains(&entry.way)) {
-            let mut ids = vec![entry.id];
-            ids.extend(touch_ids(entry.way));
-            if self.options.includes(entry.mode) && lab.wants(entry.id) {
-                lab.announce(entry.id)?;
+            let mut figures = vec![entry.figure];
+            figures.extend(touch_figures(entry.way));
+            if self.options.includes(entry.mode) && lab.wants(entry.figure) {
+                lab.announce(entry.figure.id)?;
                 let variant = self.variant(entry);
                 let tried = self.once(variant).map_err(|failure| match failure {
-                    Failure::Check(what) => Failure::Check(format!("{}: {what}", entry.id)),
+                    Failure::Check(what) => Failure::Check(format!("{}: {what}", entry.figure)),
                     other => other,
                 });
-                working.extend(lab.or_skip(&ids, tried)?.map(|_| *entry));
+                working.extend(lab.or_skip(&figures, tried)?.map(|_| *entry));
             }
         }
         Ok(working)
     }
 
-    fn once(&mut self, variant: Variant) -> Outcome<Sample> {
-        modes::run(&self.rig, &mut self.outputs, variant, Pace::ONCE)
+    pub fn once(&mut self, variant: Variant) -> Outcome<Timing> {
+        modes::run(&self.workload, &mut self.outputs, variant, Pace::ONCE)
     }
 
     /// The timeline of the recorded batch that has just run.
-    fn timeline(&self, variant: Variant, sample: Sample) -> Outcome<Timeline> {
+    pub fn timeline(&self, variant: Variant, timing: Timing) -> Outcome<Timeline> {
         Ok(Timeline {
-            id: variant.id.trim_end_matches("/recorded").into(),
+            id: variant.figure.id.into(),
             chunks: variant.chunks as u64,
-            start_ms: self.ms(sample.start),
-            rows: self.rig.tape.rows()?,
+            start_ms: self.ms(timing.start),
+            rows: self.workload.recorder.rows()?,
             ..Timeline::default()
         })
     }
@@ -139,23 +87,25 @@ impl Session<'_> {
         sorted(all)
     }
 
-    fn stages(&self) -> Vec<(Variant, Figure)> {
-        let size = self.rig.size();
+    pub fn stages(&self) -> Vec<(Variant, Point)> {
+        let size = self.workload.size();
         let at = |chunks| {
-            STAGES.map(|(stage, id)| Variant::new(id, Way::Alone(stage), size, chunks).by_chunks())
+            STAGES.map(|(stage, figure)| {
+                Variant::new(figure, Way::Alone(stage), size, chunks).by_chunks()
+            })
         };
         self.predicted_chunks().into_iter().flat_map(at).collect()
     }
 
     /// A mode at each of its numbers of chunks, and at the largest with recording on as well.
-    fn variants(&self, entry: &Entry) -> Vec<(Variant, Figure)> {
+    pub fn variants(&self, entry: &Entry) -> Vec<(Variant, Point)> {
         let largest = self.variant(entry);
         let counts = match entry.way {
             Way::Streams => sorted(self.options.chunks.clone()),
             _ => vec![largest.chunks],
         };
         let plain = counts.into_iter().map(|chunks| Variant { chunks, ..largest });
-        let recorded = Variant { id: entry.recorded_id, recorded: true, ..largest };
+        let recorded = Variant { recorded: true, ..largest };
         plain.chain([recorded]).map(Variant::by_chunks).collect()
     }
 
@@ -163,57 +113,57 @@ impl Session<'_> {
     pub fn compare(
         &mut self,
         lab: &mut Lab<'_>,
-        variants: &[(Variant, Figure)],
-    ) -> Outcome<Samples> {
+        variants: &[(Variant, Point)],
+    ) -> Outcome<Timings> {
         const MOST_TIMELINES: usize = 31;
-        let (mut samples, mut timelines) = (Samples::new(), HashMap::<_, Vec<Timeline>>::new());
+        let (mut samples, mut timelines) = (Timings::new(), HashMap::<_, Vec<Timeline>>::new());
         let keyed: Vec<_> = variants.iter().map(|&pair| (pair, pair.1)).collect();
-        let compared = lab.compare(&keyed, |(variant, figure)| {
-            let sample = self.once(variant)?;
+        let compared = lab.compare(&keyed, |(variant, point)| {
+            let timing = self.once(variant)?;
             // The first of each is the warm-up, which only makes the entry.
             samples
-                .entry((figure.id, figure.size))
-                .and_modify(|all| all.push((sample, self.rig.tape.submit_seconds())))
+                .entry(point)
+                .and_modify(|all| all.push((timing, self.workload.recorder.submit_seconds())))
                 .or_default();
-            let kept = timelines.entry(variant.id).or_default();
+            let kept = timelines.entry(variant.timed_as()).or_default();
             if variant.recorded && kept.len() < MOST_TIMELINES {
-                kept.push(self.timeline(variant, sample)?);
+                kept.push(self.timeline(variant, timing)?);
             }
-            Ok(sample.seconds)
+            Ok(timing.seconds)
         });
         let records = &mut lab.results.pipeline;
         for mut batches in timelines.into_values().filter(|batches| batches.len() > 1) {
             batches.remove(0);
             batches.sort_by(|a, b| a.total_us().total_cmp(&b.total_us()));
-            records.timelines.push(batches.swap_remove(batches.len() / 2).analysed());
+            records.timelines.push(batches.swap_remove(batches.len() / 2));
         }
         compared.map(|()| samples)
     }
 
     /// One prediction from each round of the stages' samples, so that it has a spread too.
-    fn predict(&self, lab: &mut Lab<'_>, samples: &Samples) -> Outcome {
+    pub fn predict(&self, lab: &mut Lab<'_>, samples: &Timings) -> Outcome {
         let engines = lab.gpu.device().attribute(Attribute::ASYNC_ENGINE_COUNT)? as u32;
         for chunks in self.predicted_chunks() {
             let predict = |round: usize| {
-                let [upload, kernel, download, both_ways] = STAGES
-                    .map(|(_, id)| Some(samples.get(&(id, chunks as u64))?.get(round)?.0.seconds));
+                let seconds =
+                    |stage: Figure| Some(samples.get(&stage.at(chunks))?.get(round)?.0.seconds);
                 let stages = Stages {
-                    upload: upload?,
-                    kernel: kernel?,
-                    download: download?,
-                    both_ways: both_ways?,
+                    upload: seconds(STAGE_UPLOAD)?,
+                    kernel: seconds(STAGE_KERNEL)?,
+                    download: seconds(STAGE_DOWNLOAD)?,
+                    both_ways: seconds(STAGE_BOTH_WAYS)?,
                 };
-                Some(stages.predict(chunks, self.rig.streams.len(), engines))
+                Some(stages.predict(chunks, self.workload.streams.len(), engines))
             };
             let seconds: Vec<_> = (0..).map_while(predict).collect();
-            lab.record(Figure::count(PREDICTED, chunks, Unit::Ms), &seconds);
+            lab.record(PREDICTED.at(chunks), &seconds);
         }
         Ok(())
     }
 }
 
-/// The ids that are measured along with a mode's own.
-fn touch_ids(way: Way) -> &'static [&'static str] {
+/// The figures that are measured along with a mode's own.
+fn touch_figures(way: Way) -> &'static [Figure] {
     match way {
         Way::Faults => &[TOUCH_BEFORE, TOUCH_AFTER],
         Way::Prefetch => &[TOUCH_AFTER_PREFETCH],
@@ -221,15 +171,17 @@ fn touch_ids(way: Way) -> &'static [&'static str] {
     }
 }
 
-fn record_touches(lab: &mut Lab<'_>, samples: &Samples) {
-    let (faults, prefetch) = ("pipeline/managed/faults", "pipeline/managed/prefetch");
-    for (id, mode, which) in
-        [(TOUCH_BEFORE, faults, 0), (TOUCH_AFTER, faults, 1), (TOUCH_AFTER_PREFETCH, prefetch, 1)]
-    {
-        let all = samples.get(&(mode, 1)).into_iter().flatten();
-        let seconds: Vec<_> = all.filter_map(|(sample, _)| Some(sample.touches?[which])).collect();
-        lab.record(Figure::count(id, 1, Unit::Ms), &seconds);
-    }
+pub fn record_touches(lab: &mut Lab<'_>, samples: &Timings) {
+    let mut record = |figure: Figure, mode: Figure, which: fn(Touches) -> f64| {
+        let all = samples.get(&mode.at(1)).into_iter().flatten();
+        lab.record(
+            figure.at(1),
+            &Vec::from_iter(all.filter_map(|(timing, _)| timing.touches.map(which))),
+        );
+    };
+    record(TOUCH_BEFORE, MANAGED_FAULTS, |touches| touches.before);
+    record(TOUCH_AFTER, MANAGED_FAULTS, |touches| touches.after);
+    record(TOUCH_AFTER_PREFETCH, MANAGED_PREFETCH, |touches| touches.after);
 }
 
 fn sorted(mut counts: Vec<usize>) -> Vec<usize> {

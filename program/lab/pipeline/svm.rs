@@ -4,36 +4,29 @@
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, Instant};
 
-use super::check_memory;
-use crate::lab::{Experiment, Failure, Figure, Lab, Outcome, Unit};
+use super::room::check_memory;
+use crate::lab::experiment::Experiment;
+use crate::lab::failure::{Failure, Outcome};
+use crate::lab::harness::Lab;
 use doorbell::driver::{
     Attribute, DeviceBuffer, Gpu, Grid, Kernel, KernelArg, Managed, Queue, Result, Signal, Stream,
 };
 use doorbell::measure::Sample;
-
-const MAPPED: &str = "svm/list/mapped";
-const MANAGED: &str = "svm/list/managed";
-const MANAGED_AGAIN: &str = "svm/list/managed-again";
-const DEVICE: &str = "svm/list/device";
-const MAPPED_COUNTER: &str = "svm/counter/mapped";
-const MANAGED_COUNTER: &str = "svm/counter/managed";
+use doorbell_run::Reason;
+use doorbell_run::figures::svm;
 
 pub const LIST: Experiment = Experiment {
-    ids: &[
-        (MAPPED, "the GPU walks the CPU's linked list in mapped host memory, for each node"),
-        (MANAGED, "the same in managed memory that the CPU has just written"),
-        (MANAGED_AGAIN, "the second walk of that"),
-        (DEVICE, "the same in device memory, after the pointers are rewritten and copied"),
-    ],
+    figures: &[svm::LIST_MAPPED, svm::LIST_MANAGED, svm::LIST_MANAGED_AGAIN, svm::LIST_DEVICE],
+    also: &[],
+    headline_sizes: &[],
     brief: false,
     run: walk_lists,
 };
 
 pub const COUNTER: Experiment = Experiment {
-    ids: &[
-        (MAPPED_COUNTER, "an atomic add by the GPU while the CPU adds too, in mapped memory"),
-        (MANAGED_COUNTER, "the same in managed memory"),
-    ],
+    figures: &[svm::COUNTER_MAPPED, svm::COUNTER_MANAGED],
+    also: &[],
+    headline_sizes: &[],
     brief: false,
     run: share_counters,
 };
@@ -67,21 +60,24 @@ fn walk_lists(lab: &mut Lab<'_>) -> Outcome {
     let kernel = gpu.load_ptx(crate::lab::kernels::PIPELINE)?.kernel("walk_list")?;
     let (stream, result) = (gpu.stream()?, gpu.alloc::<u64>(2)?);
     let (mut pinned, on_device) = (gpu.pinned::<u64>(WORDS)?, gpu.alloc::<u64>(WORDS)?);
-    let mut managed = lab.or_skip(&[MANAGED, MANAGED_AGAIN], managed::<u64>(gpu, WORDS))?;
+    let mut managed =
+        lab.or_skip(&[svm::LIST_MANAGED, svm::LIST_MANAGED_AGAIN], managed::<u64>(gpu, WORDS))?;
     let mut order = Vec::from_iter(0..NODES);
     fastrand::shuffle(&mut order);
 
-    let ids = [MAPPED, MANAGED, MANAGED_AGAIN, DEVICE].into_iter();
-    let ids = ids.filter(|id| managed.is_some() || !id.starts_with(MANAGED));
-    let variants: Vec<_> = ids.map(|id| (id, Figure::count(id, NODES, Unit::Ns))).collect();
-    lab.compare(&variants, |id| {
-        let mut managed = managed.as_mut().filter(|_| id.starts_with(MANAGED));
+    let is_managed = |figure| matches!(figure, svm::LIST_MANAGED | svm::LIST_MANAGED_AGAIN);
+    let figures = [svm::LIST_MAPPED, svm::LIST_MANAGED, svm::LIST_MANAGED_AGAIN, svm::LIST_DEVICE]
+        .into_iter();
+    let figures = figures.filter(|&figure| managed.is_some() || !is_managed(figure));
+    let variants: Vec<_> = figures.map(|figure| (figure, figure.at(NODES))).collect();
+    lab.compare(&variants, |figure| {
+        let mut managed = managed.as_mut().filter(|_| is_managed(figure));
         let (head, hash) = match &mut managed {
             Some(managed) => {
                 let base = managed.as_raw();
                 build_list(managed, base, &order)
             }
-            None if id == MAPPED => {
+            None if figure == svm::LIST_MAPPED => {
                 let base = pinned.mapped(gpu)?.as_raw();
                 build_list(&mut pinned, base, &order)
             }
@@ -94,7 +90,7 @@ fn walk_lists(lab: &mut Lab<'_>) -> Outcome {
             managed.map(|managed| s.managed(managed)).transpose()?;
             // SAFETY: these are the kernel's parameters. It only reads the list, whose memory
             // outlives this scope and is not written during it.
-            (0..if id == MANAGED_AGAIN { 2 } else { 1 }).try_for_each(|_| unsafe {
+            (0..if figure == svm::LIST_MANAGED_AGAIN { 2 } else { 1 }).try_for_each(|_| unsafe {
                 s.queue(&stream).launch(&kernel, Grid::ONE, (head, NODES, &result))
             })
         })?;
@@ -117,31 +113,27 @@ fn with_system_atomics() -> String {
 fn share_counters(lab: &mut Lab<'_>) -> Outcome {
     let (gpu, device) = (lab.gpu, lab.gpu.device());
     if device.compute_capability()? < (6, 0) {
-        return Err(Failure::Skipped("system-wide atomics need compute capability 6.0".into()));
+        return Err(Failure::Skipped(Reason::NoSystemAtomics));
     }
     let mut variants = Vec::new();
-    for (id, needs, lack) in [
+    for (figure, needs, lack) in [
+        (svm::COUNTER_MAPPED, Attribute::HOST_NATIVE_ATOMIC_SUPPORTED, Reason::NoHostAtomics),
         (
-            MAPPED_COUNTER,
-            Attribute::HOST_NATIVE_ATOMIC_SUPPORTED,
-            "the GPU's atomics on host memory are not atomic to the CPU on this machine",
-        ),
-        (
-            MANAGED_COUNTER,
+            svm::COUNTER_MANAGED,
             Attribute::CONCURRENT_MANAGED_ACCESS,
-            "the CPU may not touch managed memory while a kernel runs on this machine",
+            Reason::NoConcurrentManagedAccess,
         ),
     ] {
         if device.has(needs)? {
-            variants.push((id, Figure::count(id, 1, Unit::Ns)));
-        } else if lab.wants(id) {
-            lab.skip(id, lack);
+            variants.push((figure, figure.at(1)));
+        } else if lab.wants(figure) {
+            lab.skip(figure, &lack);
         }
     }
     let contest = Contest::new(gpu)?;
     let mut pinned = gpu.pinned::<u32>(1)?;
-    lab.compare_samples(&variants, |id| {
-        if id == MAPPED_COUNTER {
+    lab.compare_samples(&variants, |figure| {
+        if figure == svm::COUNTER_MAPPED {
             let word = pinned.as_raw();
             let counter = pinned.mapped_mut(gpu)?;
             // SAFETY: both name the one word, which is borrowed until the scope ends.

@@ -1,11 +1,15 @@
 //! Does a frame rate hold? A square matrix of floats is transposed, with copies or in host memory.
 //! Beside those stand the kernel alone, and a plain copy in device memory, which is its ceiling.
 
-use super::job::random_elements;
-use super::{Frames, WORD, nvtx};
+use super::job::{WORD, random_elements};
+use super::nvtx;
 use crate::lab::check::Checker;
-use crate::lab::{Failure, Figure, Lab, Outcome, Unit, timed};
+use crate::lab::failure::{Failure, Outcome};
+use crate::lab::harness::{Lab, timed};
 use doorbell::driver::{Grid, Kernel, KernelArg, Queue, Result};
+use doorbell_run::Figure;
+use doorbell_run::figures::transpose;
+use doorbell_run::pipeline::Frames;
 
 /// How many frames are on the host and on the device, the checks' included.
 pub const BUFFERS: (usize, usize) = (4, 4);
@@ -18,12 +22,12 @@ enum Way {
     DeviceCopy,
 }
 
-/// Each with its id, and the frames that it needs on the host and on the device.
-const WAYS: [(Way, &str, u64, u64); 4] = [
-    (Way::Copies, "transpose/copies", 2, 2),
-    (Way::Zerocopy, "transpose/zerocopy", 2, 0),
-    (Way::Kernel, "transpose/kernel", 0, 2),
-    (Way::DeviceCopy, "transpose/device-to-device", 0, 2),
+/// Each with its figure, and the frames that it needs on the host and on the device.
+const WAYS: [(Way, Figure, u64, u64); 4] = [
+    (Way::Copies, transpose::COPIES, 2, 2),
+    (Way::Zerocopy, transpose::ZEROCOPY, 2, 0),
+    (Way::Kernel, transpose::KERNEL, 0, 2),
+    (Way::DeviceCopy, transpose::DEVICE_TO_DEVICE, 0, 2),
 ];
 
 pub fn run(lab: &mut Lab<'_>, side: usize, frames: usize) -> Outcome {
@@ -72,21 +76,23 @@ pub fn run(lab: &mut Lab<'_>, side: usize, frames: usize) -> Outcome {
     // The first round is the warm-up.
     let mut seconds = WAYS.map(|_| Vec::new());
     let outcome = (0..=frames).try_for_each(|round| {
-        for ((way, id, ..), seconds) in WAYS.into_iter().zip(&mut seconds) {
+        for ((way, figure, ..), seconds) in WAYS.into_iter().zip(&mut seconds) {
             lab.announce(&format!("transpose: frame {round} of {frames}"))?;
-            let _range = nvtx::range(id);
+            let _range = nvtx::range(figure.id);
             let time = frame(way).map_err(|failure| match failure {
-                Failure::Check(_) => Failure::Check(format!("{id}: the result is not the CPU's")),
+                Failure::Check(_) => {
+                    Failure::Check(format!("{figure}: the result is not the CPU's"))
+                }
                 other => other,
             })?;
             seconds.extend((round > 0).then_some(time));
         }
         Ok(())
     });
-    for ((_, id, on_host, on_device), seconds) in WAYS.into_iter().zip(seconds) {
-        lab.record(Figure::bytes(id, size, Unit::Ms), &seconds);
+    for ((_, figure, on_host, on_device), seconds) in WAYS.into_iter().zip(seconds) {
+        lab.record(figure.at(size), &seconds);
         lab.results.pipeline.frames.extend(frame_rate(seconds).map(|rate| Frames {
-            id: id.into(),
+            id: figure.id.into(),
             side: side as u64,
             host_bytes: on_host * size as u64,
             device_bytes: on_device * size as u64,

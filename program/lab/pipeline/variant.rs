@@ -1,9 +1,14 @@
-//! The things that are timed against each other, and their ids.
+//! The things that are timed against each other, and their figures.
 
 use std::ops::Range;
 
-use super::{Mode, WORD};
-use crate::lab::{Figure, Unit};
+use super::job::WORD;
+use super::options::Mode;
+use doorbell_run::figures::pipeline::{
+    COPIER, DEFAULT_STREAM, GRAPH, MANAGED_FAULTS, MANAGED_PREFETCH, PAGEABLE, PINNED, PRODUCER,
+    STREAMS, SYNC, ZEROCOPY, recorded,
+};
+use doorbell_run::{Figure, Point};
 
 /// How the data reaches the kernel and comes back.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,34 +41,22 @@ pub enum Stage {
 pub struct Entry {
     pub mode: Mode,
     pub way: Way,
-    pub id: &'static str,
-    /// The id of its time while a timeline is recorded.
-    pub recorded_id: &'static str,
+    pub figure: Figure,
 }
 
-macro_rules! entries {
-    ($($mode:ident, $way:ident, $id:literal;)*) => {
-        pub const ENTRIES: &[Entry] = &[$(
-            Entry { mode: Mode::$mode, way: Way::$way, id: $id, recorded_id: concat!($id, "/recorded") },
-        )*];
-        /// The ids of the comparison's rows, in order.
-        pub const MODE_IDS: &[&str] = &[$($id),*];
-    };
-}
-
-entries! {
-    Sync, Sync, "pipeline/sync";
-    Pageable, Pageable, "pipeline/pageable";
-    Copier, Copier, "pipeline/copier";
-    Producer, Producer, "pipeline/producer";
-    Pinned, Pinned, "pipeline/pinned";
-    DefaultStream, DefaultStream, "pipeline/default-stream";
-    Streams, Streams, "pipeline/streams";
-    Graph, Graph, "pipeline/graph";
-    Zerocopy, Zerocopy, "pipeline/zerocopy";
-    Managed, Faults, "pipeline/managed/faults";
-    Managed, Prefetch, "pipeline/managed/prefetch";
-}
+pub const ENTRIES: &[Entry] = &[
+    Entry { mode: Mode::Sync, way: Way::Sync, figure: SYNC },
+    Entry { mode: Mode::Pageable, way: Way::Pageable, figure: PAGEABLE },
+    Entry { mode: Mode::Copier, way: Way::Copier, figure: COPIER },
+    Entry { mode: Mode::Producer, way: Way::Producer, figure: PRODUCER },
+    Entry { mode: Mode::Pinned, way: Way::Pinned, figure: PINNED },
+    Entry { mode: Mode::DefaultStream, way: Way::DefaultStream, figure: DEFAULT_STREAM },
+    Entry { mode: Mode::Streams, way: Way::Streams, figure: STREAMS },
+    Entry { mode: Mode::Graph, way: Way::Graph, figure: GRAPH },
+    Entry { mode: Mode::Zerocopy, way: Way::Zerocopy, figure: ZEROCOPY },
+    Entry { mode: Mode::Managed, way: Way::Faults, figure: MANAGED_FAULTS },
+    Entry { mode: Mode::Managed, way: Way::Prefetch, figure: MANAGED_PREFETCH },
+];
 
 impl Way {
     pub fn is_chunked(self) -> bool {
@@ -74,7 +67,8 @@ impl Way {
 
 #[derive(Clone, Copy, Debug)]
 pub struct Variant {
-    pub id: &'static str,
+    /// That of its time with recording off.
+    pub figure: Figure,
     pub way: Way,
     /// Bytes each way.
     pub size: usize,
@@ -85,14 +79,19 @@ pub struct Variant {
 }
 
 impl Variant {
-    pub fn new(id: &'static str, way: Way, size: usize, chunks: usize) -> Self {
+    pub fn new(figure: Figure, way: Way, size: usize, chunks: usize) -> Self {
         let chunks = if way.is_chunked() { chunks } else { 1 };
-        Self { id, way, size, chunks, passes: 1, recorded: false }
+        Self { figure, way, size, chunks, passes: 1, recorded: false }
     }
 
-    /// With its figure: a time whose size is the number of chunks.
-    pub fn by_chunks(self) -> (Self, Figure) {
-        (self, Figure::count(self.id, self.chunks, Unit::Ms))
+    /// The figure that its time goes to.
+    pub fn timed_as(self) -> Figure {
+        recorded(self.figure).filter(|_| self.recorded).unwrap_or(self.figure)
+    }
+
+    /// With its point, whose size is the number of chunks.
+    pub fn by_chunks(self) -> (Self, Point) {
+        (self, self.timed_as().at(self.chunks))
     }
 
     /// The bytes of each chunk. They differ by one element at most, and none is empty.

@@ -1,17 +1,16 @@
 //! What are the ceilings: the link with both directions busy, and device memory with no link at all?
 
 use crate::lab::check::{Checker, randomise};
-use crate::lab::{Experiment, Figure, Lab, Outcome, Unit, timed};
+use crate::lab::experiment::Experiment;
+use crate::lab::failure::Outcome;
+use crate::lab::harness::{Lab, timed};
 use doorbell_host::units::GIB;
-
-const DUPLEX: &str = "link/duplex";
-const DEVICE: &str = "staging/device-to-device";
+use doorbell_run::figures::{link, staging};
 
 pub const EXPERIMENT: Experiment = Experiment {
-    ids: &[
-        (DUPLEX, "pinned copies both ways at once, in GB/s each way"),
-        (DEVICE, "a copy within device memory"),
-    ],
+    figures: &[link::DUPLEX, staging::DEVICE_TO_DEVICE],
+    also: &[],
+    headline_sizes: &[GIB],
     brief: true,
     run,
 };
@@ -19,15 +18,16 @@ pub const EXPERIMENT: Experiment = Experiment {
 fn run(lab: &mut Lab<'_>) -> Outcome {
     let (gpu, checker) = (lab.gpu, Checker::new(lab)?);
     let (size, (mut input, mut output, reference, target)) =
-        lab.fit(DUPLEX, GIB, (2, 2), |size| {
+        lab.fit(link::DUPLEX, GIB, (2, 2), |size| {
             Ok((gpu.pinned(size)?, gpu.pinned(size)?, gpu.alloc(size)?, gpu.alloc::<u8>(size)?))
         })?;
     let (up, down) = (gpu.stream()?, gpu.stream()?);
     randomise(&mut input);
     checker.reference(&input, &reference)?;
-    let variants = [DUPLEX, DEVICE].map(|id| (id, Figure::bytes(id, size, Unit::GBps)));
-    lab.compare(&variants, |id| {
-        let seconds = if id == DEVICE {
+    let variants =
+        [link::DUPLEX, staging::DEVICE_TO_DEVICE].map(|figure| (figure, figure.at(size)));
+    lab.compare(&variants, |figure| {
+        let seconds = if figure == staging::DEVICE_TO_DEVICE {
             timed(|| gpu.scope(|s| s.queue(&up).copy(&reference, &target)))?
         } else {
             let both = || {

@@ -4,6 +4,6 @@ mod link;
 mod split;
 mod sweep;
 
-use super::Experiment;
+use super::experiment::Experiment;
 
 pub const EXPERIMENTS: &[Experiment] = &[sweep::EXPERIMENT, split::EXPERIMENT, link::EXPERIMENT];

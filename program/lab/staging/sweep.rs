@@ -3,40 +3,86 @@
 //! Runs differ only in the host memory, or in who stages it. Each copy takes the next place in a
 //! large arena, so that the CPU's caches hold nothing of it.
 
+use std::collections::BTreeMap;
+
 use crate::lab::check::{Checker, random_bytes, same_bytes};
-use crate::lab::{Experiment, Figure, Lab, Outcome, Unit, timed};
-use doorbell::driver::{DeviceBuffer, HostFlags, PinnedSlice, Stream};
+use crate::lab::experiment::Experiment;
+use crate::lab::failure::Outcome;
+use crate::lab::harness::{Lab, timed};
+use doorbell::driver::{DeviceBuffer, Gpu, HostFlags, PinnedSlice, Stream};
 use doorbell::measure::Rotation;
 use doorbell::transfer::Copier;
 use doorbell_host::units::{GIB, KIB, MIB};
+use doorbell_run::Figure;
+use doorbell_run::figures::staging;
 
 pub const EXPERIMENT: Experiment = Experiment {
-    ids: &[
-        ("staging/upload/pageable", "ordinary memory, staged by the driver"),
-        ("staging/upload/copier", "ordinary memory, staged by Copier"),
-        ("staging/upload/pinned", "memory from cuMemHostAlloc"),
-        ("staging/upload/registered", "ordinary memory after cuMemHostRegister"),
-        ("staging/upload/write-combined", "pinned memory that bypasses the CPU's caches"),
-        ("staging/download/pageable", "ordinary memory, staged by the driver"),
-        ("staging/download/copier", "ordinary memory, staged by Copier"),
-        ("staging/download/pinned", "memory from cuMemHostAlloc"),
-        ("staging/download/registered", "ordinary memory after cuMemHostRegister"),
-        ("staging/download/write-combined", "pinned memory that bypasses the CPU's caches"),
+    figures: &[
+        staging::UPLOAD_PAGEABLE,
+        staging::UPLOAD_COPIER,
+        staging::UPLOAD_PINNED,
+        staging::UPLOAD_REGISTERED,
+        staging::UPLOAD_WRITE_COMBINED,
+        staging::DOWNLOAD_PAGEABLE,
+        staging::DOWNLOAD_COPIER,
+        staging::DOWNLOAD_PINNED,
+        staging::DOWNLOAD_REGISTERED,
+        staging::DOWNLOAD_WRITE_COMBINED,
     ],
+    also: &[],
+    headline_sizes: SIZES,
     brief: true,
     run,
 };
 
-/// In the order of the ids.
-const ROUTES: [Route; 5] =
-    [Route::Driver, Route::Copier, Route::Dma(0), Route::Dma(1), Route::Dma(2)];
+const SIZES: &[usize] = &[64, 4 * KIB, 64 * KIB, MIB, 16 * MIB, 64 * MIB, GIB];
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 enum Route {
     Driver,
     Copier,
-    /// From or to the pinned arena with this index.
-    Dma(usize),
+    Dma(PinnedKind),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum PinnedKind {
+    Allocated,
+    Registered,
+    WriteCombined,
+}
+
+impl Route {
+    fn upload(self) -> Figure {
+        match self {
+            Self::Driver => staging::UPLOAD_PAGEABLE,
+            Self::Copier => staging::UPLOAD_COPIER,
+            Self::Dma(PinnedKind::Allocated) => staging::UPLOAD_PINNED,
+            Self::Dma(PinnedKind::Registered) => staging::UPLOAD_REGISTERED,
+            Self::Dma(PinnedKind::WriteCombined) => staging::UPLOAD_WRITE_COMBINED,
+        }
+    }
+
+    fn download(self) -> Figure {
+        match self {
+            Self::Driver => staging::DOWNLOAD_PAGEABLE,
+            Self::Copier => staging::DOWNLOAD_COPIER,
+            Self::Dma(PinnedKind::Allocated) => staging::DOWNLOAD_PINNED,
+            Self::Dma(PinnedKind::Registered) => staging::DOWNLOAD_REGISTERED,
+            Self::Dma(PinnedKind::WriteCombined) => staging::DOWNLOAD_WRITE_COMBINED,
+        }
+    }
+}
+
+impl PinnedKind {
+    fn allocate(self, gpu: &Gpu, size: usize) -> doorbell::Result<Arena> {
+        Ok(match self {
+            Self::Allocated => Box::new(gpu.pinned(size)?),
+            Self::Registered => Box::new(gpu.register(vec![0u8; size])?),
+            Self::WriteCombined => {
+                Box::new(gpu.pinned_with(size, HostFlags::WRITE_COMBINED | HostFlags::MAPPED)?)
+            }
+        })
+    }
 }
 
 type Arena = Box<dyn std::ops::DerefMut<Target = PinnedSlice<u8>>>;
@@ -54,35 +100,23 @@ struct Bench {
     reference: DeviceBuffer<u8>,
     target: DeviceBuffer<u8>,
     pageable: Vec<u8>,
-    pinned: [Option<Arena>; 3],
+    pinned: BTreeMap<PinnedKind, Arena>,
     cold: Rotation,
     turn: usize,
 }
 
 fn run(lab: &mut Lab<'_>) -> Outcome {
     let gpu = lab.gpu;
-    let (uploads, downloads) = EXPERIMENT.ids.split_at(ROUTES.len());
-    let ids = |route: usize| [uploads[route].0, downloads[route].0];
-    let mut wanted = [2, 3, 4].map(|route| ids(route).iter().any(|id| lab.wants(id)));
-    if lab.or_skip(&ids(3), gpu.register(Vec::<u8>::new()))?.is_none() {
-        wanted[1] = false;
+    let figures = |kind| [Route::Dma(kind).upload(), Route::Dma(kind).download()];
+    let mut kinds = vec![PinnedKind::Allocated, PinnedKind::Registered, PinnedKind::WriteCombined];
+    kinds.retain(|&kind| figures(kind).into_iter().any(|figure| lab.wants(figure)));
+    if lab.or_skip(&figures(PinnedKind::Registered), gpu.register(Vec::<u8>::new()))?.is_none() {
+        kinds.retain(|&kind| kind != PinnedKind::Registered);
     }
     let (copier, checker) = (Copier::new(gpu)?, Checker::new(lab)?);
-    let (arena, (pinned, reference, target)) = lab.fit("staging", GIB, (5, 2), |size| {
-        let pinned = [
-            wanted[0]
-                .then(|| gpu.pinned(size))
-                .transpose()?
-                .map(|memory| Box::new(memory) as Arena),
-            wanted[1]
-                .then(|| gpu.register(vec![0u8; size]))
-                .transpose()?
-                .map(|memory| Box::new(memory) as Arena),
-            wanted[2]
-                .then(|| gpu.pinned_with(size, HostFlags::WRITE_COMBINED | HostFlags::MAPPED))
-                .transpose()?
-                .map(|memory| Box::new(memory) as Arena),
-        ];
+    let (arena, (pinned, reference, target)) = lab.fit(staging::FAMILY, GIB, (5, 2), |size| {
+        let arenas = kinds.iter().map(|&kind| Ok((kind, kind.allocate(gpu, size)?)));
+        let pinned = arenas.collect::<doorbell::Result<_>>()?;
         Ok((pinned, gpu.alloc(size + SHIFTS * PAGE)?, gpu.alloc(size)?))
     })?;
     let (data, pageable) = (random_bytes(reference.len()), random_bytes(arena));
@@ -100,7 +134,7 @@ fn run(lab: &mut Lab<'_>) -> Outcome {
     };
     lab.announce("staging")?;
     bench.checker.reference(&bench.data, &bench.reference)?;
-    for memory in bench.pinned.iter_mut().flatten() {
+    for memory in bench.pinned.values_mut() {
         bench.stream.download_sync(bench.reference.slice(..arena)?, memory)?;
     }
 
@@ -110,24 +144,20 @@ fn run(lab: &mut Lab<'_>) -> Outcome {
         .chain([28, 30])
         .map(|power| 1 << power)
         .collect();
-    let mut sizes = lab.sweep(&all, &[64, 4 * KIB, 64 * KIB, MIB, 16 * MIB, 64 * MIB, GIB]);
+    let mut sizes = lab.sweep(&all, SIZES);
     sizes.iter_mut().for_each(|size| *size = arena.min(*size));
     sizes.dedup();
+    let routes =
+        [Route::Driver, Route::Copier].into_iter().chain(kinds.into_iter().map(Route::Dma));
+    let variants = |figure: fn(Route) -> Figure, size| {
+        Vec::from_iter(routes.clone().map(|route| (route, figure(route).at(size))))
+    };
     // Uploads come first, because downloads overwrite their sources.
-    for (ids, trial) in [
-        (uploads, Bench::upload as fn(&mut Bench, Route, usize) -> Outcome<f64>),
-        (downloads, Bench::download),
-    ] {
-        for &size in &sizes {
-            let variants = ROUTES
-                .into_iter()
-                .zip(ids)
-                .filter(|(route, _)| !matches!(route, Route::Dma(index) if !wanted[*index]));
-            let variants: Vec<_> = variants
-                .map(|(route, (id, _))| (route, Figure::bytes(id, size, Unit::GBps)))
-                .collect();
-            lab.compare(&variants, |route| trial(&mut bench, route, size))?;
-        }
+    for &size in &sizes {
+        lab.compare(&variants(Route::upload, size), |route| bench.upload(route, size))?;
+    }
+    for &size in &sizes {
+        lab.compare(&variants(Route::download, size), |route| bench.download(route, size))?;
     }
     Ok(())
 }
@@ -141,10 +171,7 @@ impl Bench {
     fn upload(&mut self, route: Route, size: usize) -> Outcome<f64> {
         let place = self.next_place(size);
         let (from, to): (&[u8], _) = match route {
-            Route::Dma(index) => (
-                self.pinned[index].as_deref().map_or(&[], |memory| &memory[place.clone()]),
-                self.target.slice(..size)?,
-            ),
+            Route::Dma(kind) => (&self.pinned[&kind][place.clone()], self.target.slice(..size)?),
             _ => (&self.data[place.clone()], self.target.slice(..size)?),
         };
         let seconds = timed(|| match route {
@@ -159,8 +186,8 @@ impl Bench {
         self.turn = (self.turn + 1) % SHIFTS;
         let source = place.start + (self.turn + 1) * PAGE..place.end + (self.turn + 1) * PAGE;
         let from = self.reference.slice(source.clone())?;
-        if let Route::Dma(index) = route
-            && let Some(memory) = &mut self.pinned[index]
+        if let Route::Dma(kind) = route
+            && let Some(memory) = self.pinned.get_mut(&kind)
         {
             let to = memory.slice_mut(place)?;
             let seconds = timed(|| self.stream.download_sync(from, to))?;

@@ -1,23 +1,18 @@
 //! Advice on single copies.
 
-use super::{Advice, beats, gains_nothing, paired, require_sound, time};
-use crate::lab::{Measurement, Results};
+use super::evidence::{beats, gains_nothing, paired, require_sound, time};
+use super::piece::Advice;
 use doorbell_host::units::{bytes, figure, seconds};
-
-const PAGEABLE: &str = "staging/upload/pageable";
-const PINNED: &str = "staging/upload/pinned";
-const REGISTER: &str = "staging/reuse/register";
-const REGISTERED: &str = "staging/reuse/registered-copy";
-const DRIVER: &str = "staging/split/driver";
-const COPIER: &str = "staging/upload/copier";
+use doorbell_run::figures::{descriptor, staging};
+use doorbell_run::{Figure, Measurement, Results};
 
 fn rate(found: &Measurement) -> String {
     format!("{} GB/s", figure(found.size as f64 / found.seconds() / 1e9))
 }
 
-/// The size from which on `id` beats the driver's copy of ordinary memory.
-fn pays_from(results: &Results, id: &str) -> Option<u64> {
-    let pairs = paired(results, id, PAGEABLE);
+/// The size from which on `way` beats the driver's copy of ordinary memory.
+fn pays_from(results: &Results, way: Figure) -> Option<u64> {
+    let pairs = paired(results, way, staging::UPLOAD_PAGEABLE);
     pairs
         .iter()
         .rev()
@@ -27,9 +22,13 @@ fn pays_from(results: &Results, id: &str) -> Option<u64> {
 }
 
 pub fn large(results: &Results) -> Option<Advice> {
-    require_sound(results, &[PAGEABLE, PINNED, COPIER])?;
-    let (pinned, pageable) = *paired(results, PINNED, PAGEABLE).last()?;
-    let copier = results.find(COPIER, pinned.size);
+    require_sound(
+        results,
+        &[staging::UPLOAD_PAGEABLE, staging::UPLOAD_PINNED, staging::UPLOAD_COPIER],
+    )?;
+    let (pinned, pageable) =
+        *paired(results, staging::UPLOAD_PINNED, staging::UPLOAD_PAGEABLE).last()?;
+    let copier = results.find(staging::UPLOAD_COPIER, pinned.size);
     let evidence = format!(
         "An upload of {} runs at {} from ordinary memory{} and at {} from pinned memory.",
         bytes(pinned.size),
@@ -37,9 +36,11 @@ pub fn large(results: &Results) -> Option<Advice> {
         copier.map(|found| format!(", at {} through Copier,", rate(found))).unwrap_or_default(),
         rate(pinned),
     );
-    let pinned_from =
-        pays_from(results, PINNED).filter(|_| !copier.is_some_and(|copier| beats(copier, pinned)));
-    let action = match [pinned_from, pays_from(results, COPIER)].map(|size| size.map(bytes)) {
+    let pinned_from = pays_from(results, staging::UPLOAD_PINNED)
+        .filter(|_| !copier.is_some_and(|copier| beats(copier, pinned)));
+    let action = match [pinned_from, pays_from(results, staging::UPLOAD_COPIER)]
+        .map(|size| size.map(bytes))
+    {
         [Some(pinned), Some(copier)] => format!(
             "From {pinned} up, copy from pinned memory. For ordinary memory, use Copier from {copier} up."
         ),
@@ -56,21 +57,34 @@ pub fn large(results: &Results) -> Option<Advice> {
 
 /// Registering is held against the faster way to copy without it.
 pub fn registering(results: &Results) -> Option<Advice> {
-    require_sound(results, &[REGISTER, REGISTERED, DRIVER, PAGEABLE, PINNED, COPIER])?;
-    let register = results.largest(REGISTER)?;
+    require_sound(
+        results,
+        &[
+            staging::REUSE_REGISTER,
+            staging::REUSE_REGISTERED_COPY,
+            staging::SPLIT_DRIVER,
+            staging::UPLOAD_PAGEABLE,
+            staging::UPLOAD_PINNED,
+            staging::UPLOAD_COPIER,
+        ],
+    )?;
+    let register = results.largest(staging::REUSE_REGISTER)?;
     let size = register.size;
-    let (registered, driver) = (results.find(REGISTERED, size)?, results.find(DRIVER, size)?);
-    let copier = results.find(COPIER, size);
-    if copier.is_none() && results.largest(COPIER).is_some() {
+    let (registered, driver) = (
+        results.find(staging::REUSE_REGISTERED_COPY, size)?,
+        results.find(staging::SPLIT_DRIVER, size)?,
+    );
+    let copier = results.find(staging::UPLOAD_COPIER, size);
+    if copier.is_none() && results.largest(staging::UPLOAD_COPIER).is_some() {
         return None;
     }
     let rival = copier.filter(|copier| copier.seconds() < driver.seconds()).unwrap_or(driver);
     // The sweep is another experiment, and what it does not bear out is not advised.
-    let sweep_agrees = |id| {
-        paired(results, id, PAGEABLE).is_empty()
-            || pays_from(results, id).is_some_and(|from| from <= size)
+    let sweep_agrees = |way| {
+        paired(results, way, staging::UPLOAD_PAGEABLE).is_empty()
+            || pays_from(results, way).is_some_and(|from| from <= size)
     };
-    let by_copier = beats(rival, driver) && sweep_agrees(COPIER);
+    let by_copier = beats(rival, driver) && sweep_agrees(staging::UPLOAD_COPIER);
     let amount = bytes(size);
     let pays_from_copy = |other: &Measurement| {
         (register.seconds() / (other.seconds() - registered.seconds())).floor() + 1.0
@@ -80,7 +94,7 @@ pub fn registering(results: &Results) -> Option<Advice> {
             "Do not register {amount} for the sake of copies{}.",
             if by_copier { ": use Copier" } else { "" }
         )
-    } else if beats(registered, rival) && sweep_agrees(PINNED) {
+    } else if beats(registered, rival) && sweep_agrees(staging::UPLOAD_PINNED) {
         match pays_from_copy(rival) {
             ..=1.0 => format!("Register {amount} even for one copy, and keep it registered."),
             copies => format!(
@@ -106,11 +120,11 @@ pub fn registering(results: &Results) -> Option<Advice> {
 }
 
 pub fn small(results: &Results) -> Option<Advice> {
-    if results.sweep("descriptor/complete").any(|found| found.samples < 2) {
+    if results.sweep(descriptor::COMPLETE).any(|found| found.samples < 2) {
         return None;
     }
-    let fixed = results.derived("descriptor/fixed-cost")?.value / 1e6;
-    let per_byte = results.derived("descriptor/cost-per-byte")?.value / 1e9;
+    let fixed = results.derived(descriptor::FIXED_COST)?.value / 1e6;
+    let per_byte = results.derived(descriptor::COST_PER_BYTE)?.value / 1e9;
     let even = Some(fixed / per_byte).filter(|size| (1.0..1e12).contains(size))? as u64;
     let evidence = format!(
         "A copy costs {} before its first byte, which at {} GB/s is the time of {}.",

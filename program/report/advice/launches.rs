@@ -1,11 +1,16 @@
 //! Advice on submitting work and waiting for it.
 
-use super::{Advice, beats, gains_nothing, list_of_sizes, paired, time};
-use crate::lab::Results;
+use super::evidence::{beats, gains_nothing, list_of_sizes, paired, time};
+use super::piece::Advice;
 use doorbell_host::units::bytes;
+use doorbell_run::Results;
+use doorbell_run::figures::launch;
+use doorbell_run::figures::pipeline::{
+    ITERATION_GRAPH, ITERATION_STREAMS, SUBMIT_GRAPH, SUBMIT_STREAMS,
+};
 
 pub fn graphs(results: &Results) -> Option<Advice> {
-    let pairs = paired(results, "launch/chain/graph", "launch/chain/stream");
+    let pairs = paired(results, launch::CHAIN_GRAPH, launch::CHAIN_STREAM);
     let (graph, stream) = *pairs.iter().find(|(graph, _)| graph.size == 100).or(pairs.last())?;
     let mut evidence = format!(
         "{} short kernels take {} launched one by one, and {} as a graph.",
@@ -18,7 +23,7 @@ pub fn graphs(results: &Results) -> Option<Advice> {
         return Advice::of_the_driver(action, evidence).filter(|_| gains_nothing(graph, stream));
     }
     if let Some(build) =
-        results.find("launch/chain/graph-build", graph.size).filter(|build| build.is_sound())
+        results.find(launch::CHAIN_GRAPH_BUILD, graph.size).filter(|build| build.is_sound())
     {
         let replays = (build.seconds() / (stream.seconds() - graph.seconds())).floor() + 1.0;
         evidence += &format!(
@@ -30,7 +35,7 @@ pub fn graphs(results: &Results) -> Option<Advice> {
 }
 
 pub fn graphs_of_copies(results: &Results) -> Option<Advice> {
-    let pairs = paired(results, "pipeline/iteration/graph", "pipeline/iteration/streams");
+    let pairs = paired(results, ITERATION_GRAPH, ITERATION_STREAMS);
     let wins: Vec<_> =
         pairs.iter().copied().filter(|(graph, streams)| beats(graph, streams)).collect();
     let (graph, streams) = *wins.last().or(pairs.first())?;
@@ -40,10 +45,9 @@ pub fn graphs_of_copies(results: &Results) -> Option<Advice> {
         time(streams),
         time(graph)
     );
-    let submit = |id| results.find(id, graph.size).filter(|found| found.is_sound()).map(time);
-    if let Some((graph, streams)) =
-        submit("pipeline/submit/graph").zip(submit("pipeline/submit/streams"))
-    {
+    let submit =
+        |figure| results.find(figure, graph.size).filter(|found| found.is_sound()).map(time);
+    if let Some((graph, streams)) = submit(SUBMIT_GRAPH).zip(submit(SUBMIT_STREAMS)) {
         evidence += &format!(" Submitting it takes the CPU {streams} and {graph}.");
     }
     let action = if pairs.iter().all(|(graph, streams)| gains_nothing(graph, streams)) {
@@ -60,9 +64,10 @@ pub fn graphs_of_copies(results: &Results) -> Option<Advice> {
 }
 
 pub fn waiting(results: &Results) -> Option<Advice> {
-    let find = |how, what| results.largest(&format!("launch/wait/{how}/{what}"));
-    let (spin, sleep) = (find("spin", "latency")?, find("sleep", "latency")?);
-    let (spin_cpu, sleep_cpu) = (find("spin", "cpu")?, find("sleep", "cpu")?);
+    let (spin, sleep) =
+        (results.largest(launch::WAIT_SPIN_LATENCY)?, results.largest(launch::WAIT_SLEEP_LATENCY)?);
+    let (spin_cpu, sleep_cpu) =
+        (results.largest(launch::WAIT_SPIN_CPU)?, results.largest(launch::WAIT_SLEEP_CPU)?);
     let (sleep_saves, sleep_saves_nothing) =
         (beats(sleep_cpu, spin_cpu), gains_nothing(sleep_cpu, spin_cpu));
     let action = if sleep_saves && beats(spin, sleep) {

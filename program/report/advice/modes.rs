@@ -1,21 +1,18 @@
 //! Advice on the memory mode of a whole batch: up, kernel and down.
 
-use super::{Advice, beats, fastest, gains_nothing, list_of_sizes, paired, require_sound, time};
-use crate::lab::{Measurement, Results};
+use super::evidence::{beats, fastest, gains_nothing, list_of_sizes, paired, require_sound, time};
+use super::piece::Advice;
 use crate::report::pipeline::mode_name;
 use doorbell_host::units::{bytes, figure};
-
-const WHOLE: &str = "pipeline/pinned";
-const CHUNKED: &str = "pipeline/streams";
-const ZEROCOPY: &str = "pipeline/zerocopy";
-const FAULTS: &str = "pipeline/managed/faults";
-const PREFETCH: &str = "pipeline/managed/prefetch";
-const BY_SIZE: [&str; 2] = ["pipeline/size/zerocopy", "pipeline/size/pinned"];
-const BY_REUSE: [&str; 2] = ["pipeline/reuse/zerocopy", "pipeline/reuse/copied"];
+use doorbell_run::figures::pipeline::{
+    DEFAULT_STREAM, MANAGED_FAULTS, MANAGED_PREFETCH, PAGEABLE, PINNED, REUSE_COPIED,
+    REUSE_ZEROCOPY, SIZE_PINNED, SIZE_ZEROCOPY, STREAMS, ZEROCOPY,
+};
+use doorbell_run::{Measurement, Results};
 
 /// The faster of one pinned copy each way and the best number of chunks.
 fn best_copy(results: &Results) -> Option<&Measurement> {
-    fastest(results.find(WHOLE, 1).into_iter().chain(results.sweep(CHUNKED)))
+    fastest(results.find(PINNED, 1).into_iter().chain(results.sweep(STREAMS)))
 }
 
 /// `3.05 ms by pinned copies in 16 chunks`.
@@ -25,8 +22,8 @@ fn by_copies(found: &Measurement) -> String {
 }
 
 pub fn overlap(results: &Results) -> Option<Advice> {
-    require_sound(results, &[WHOLE, CHUNKED, ZEROCOPY, FAULTS, PREFETCH])?;
-    let (whole, chunked) = (results.find(WHOLE, 1)?, fastest(results.sweep(CHUNKED))?);
+    require_sound(results, &[PINNED, STREAMS, ZEROCOPY, MANAGED_FAULTS, MANAGED_PREFETCH])?;
+    let (whole, chunked) = (results.find(PINNED, 1)?, fastest(results.sweep(STREAMS))?);
     let mut evidence = format!(
         "A batch in pinned memory takes {} in one piece, and {} in {} chunks.",
         time(whole),
@@ -37,15 +34,17 @@ pub fn overlap(results: &Results) -> Option<Advice> {
         return Advice::of_the_link("Keep this batch in one piece: chunks gain nothing.", evidence)
             .filter(|_| gains_nothing(chunked, whole));
     }
-    for (id, trap) in [
-        ("pipeline/pageable", "On ordinary memory the same calls take"),
-        ("pipeline/default-stream", "With a stray call on the legacy stream they take"),
+    for (way, trap) in [
+        (PAGEABLE, "On ordinary memory the same calls take"),
+        (DEFAULT_STREAM, "With a stray call on the legacy stream they take"),
     ] {
-        if let Some(found) = results.find(id, chunked.size).filter(|found| beats(chunked, found)) {
+        if let Some(found) = results.find(way, chunked.size).filter(|found| beats(chunked, found)) {
             evidence += &format!(" {trap} {}.", time(found));
         }
     }
-    let uncopied = [ZEROCOPY, FAULTS, PREFETCH].into_iter().filter_map(|id| results.find(id, 1));
+    let uncopied = [ZEROCOPY, MANAGED_FAULTS, MANAGED_PREFETCH]
+        .into_iter()
+        .filter_map(|way| results.find(way, 1));
     let better = fastest(uncopied.filter(|found| beats(found, chunked)));
     evidence.extend(better.map(|found| {
         format!(" With no copy call, {} is faster still, at {}.", mode_name(&found.id), time(found))
@@ -61,11 +60,14 @@ pub fn overlap(results: &Results) -> Option<Advice> {
 /// Whether zero-copy beats one copy each way on a single pass over a large batch. Three experiments
 /// show it. If one is for and one against, or one is in doubt, zero-copy gets no advice.
 fn require_agreement(results: &Results) -> Option<()> {
-    require_sound(results, &[[WHOLE, CHUNKED, ZEROCOPY].as_slice(), &BY_SIZE, &BY_REUSE].concat())?;
+    require_sound(
+        results,
+        &[PINNED, STREAMS, ZEROCOPY, SIZE_ZEROCOPY, SIZE_PINNED, REUSE_ZEROCOPY, REUSE_COPIED],
+    )?;
     let pairs = [
-        results.find(ZEROCOPY, 1).zip(results.find(WHOLE, 1)),
-        paired(results, BY_SIZE[0], BY_SIZE[1]).last().copied(),
-        results.find(BY_REUSE[0], 1).zip(results.find(BY_REUSE[1], 1)),
+        results.find(ZEROCOPY, 1).zip(results.find(PINNED, 1)),
+        paired(results, SIZE_ZEROCOPY, SIZE_PINNED).last().copied(),
+        results.find(REUSE_ZEROCOPY, 1).zip(results.find(REUSE_COPIED, 1)),
     ];
     let pairs = || pairs.iter().flatten();
     let disputed = pairs().any(|(zerocopy, copied)| beats(zerocopy, copied))
@@ -76,7 +78,7 @@ fn require_agreement(results: &Results) -> Option<()> {
 /// The sweep's copies are of one piece, so only the batch can show that zero-copy beats chunks.
 pub fn by_size(results: &Results) -> Option<Advice> {
     require_agreement(results)?;
-    let pairs = paired(results, BY_SIZE[0], BY_SIZE[1]);
+    let pairs = paired(results, SIZE_ZEROCOPY, SIZE_PINNED);
     let wins: Vec<_> = pairs.iter().filter(|(zerocopy, copied)| beats(zerocopy, copied)).collect();
     let cited = if wins.is_empty() { pairs.iter().collect() } else { wins.clone() };
     let cite = |(zerocopy, copied): &(&_, &Measurement)| {
@@ -110,7 +112,7 @@ pub fn by_size(results: &Results) -> Option<Advice> {
             return None;
         }
         "Zero-copy gains nothing over pinned copies, even for data that is touched once.".into()
-    } else if wins_batch && results.largest(CHUNKED).is_some() {
+    } else if wins_batch && results.largest(STREAMS).is_some() {
         format!(
             "For data that is touched once, use zero-copy: it beats chunked copies, and one copy each way at {sizes}."
         )
@@ -124,7 +126,7 @@ pub fn by_size(results: &Results) -> Option<Advice> {
 
 pub fn by_reuse(results: &Results) -> Option<Advice> {
     require_agreement(results)?;
-    let pairs = paired(results, BY_REUSE[1], BY_REUSE[0]);
+    let pairs = paired(results, REUSE_COPIED, REUSE_ZEROCOPY);
     let winning =
         pairs.iter().rev().take_while(|(copied, zerocopy)| beats(copied, zerocopy)).last();
     let (copied, zerocopy) = *winning.or(pairs.last())?;
@@ -166,8 +168,8 @@ pub fn by_reuse(results: &Results) -> Option<Advice> {
 
 /// The better use of managed memory is held against the better use of pinned.
 pub fn managed(results: &Results) -> Option<Advice> {
-    require_sound(results, &[WHOLE, CHUNKED, FAULTS, PREFETCH])?;
-    let (faults, prefetch) = (results.find(FAULTS, 1)?, results.find(PREFETCH, 1));
+    require_sound(results, &[PINNED, STREAMS, MANAGED_FAULTS, MANAGED_PREFETCH])?;
+    let (faults, prefetch) = (results.find(MANAGED_FAULTS, 1)?, results.find(MANAGED_PREFETCH, 1));
     let (best, copied) = (fastest(prefetch.into_iter().chain([faults]))?, best_copy(results));
     let against_copies = copied.and_then(|copied| {
         if beats(copied, best) {
@@ -195,7 +197,9 @@ pub fn managed(results: &Results) -> Option<Advice> {
 
 pub fn energy(results: &Results) -> Option<Advice> {
     let holds = results.pipeline.power.as_ref()?.holds.iter();
-    require_sound(results, &holds.clone().map(|hold| hold.id.as_str()).collect::<Vec<_>>())?;
+    if holds.clone().any(|hold| results.doubts(&hold.id)) {
+        return None;
+    }
     let mut costs: Vec<_> =
         holds.filter_map(|hold| Some((hold.joules_per_batch?, mode_name(&hold.id)))).collect();
     costs.sort_by(|a, b| a.0.total_cmp(&b.0));

@@ -4,40 +4,45 @@ use proptest::prelude::*;
 use serde_json::json;
 
 use super::advise;
-use crate::lab::Measurement;
-use crate::report::Run;
+use crate::report::files::bundled_run;
 use doorbell_host::units::bytes;
+use doorbell_run::figures::pipeline::{
+    ITERATION_GRAPH, ITERATION_STREAMS, MANAGED_FAULTS, MANAGED_PREFETCH, PINNED, REUSE_COPIED,
+    REUSE_ZEROCOPY, SIZE_PINNED, SIZE_ZEROCOPY, STREAMS, ZEROCOPY,
+};
+use doorbell_run::figures::{launch, staging};
+use doorbell_run::{Figure, Measurement, Run};
 
 const SIZES: &[u64] = &[4 << 10, 1 << 20, LARGE];
 const LARGE: u64 = 64 << 20;
 const PASSES: &[u64] = &[1, 2, 8];
 
 /// Every id that advice reads, with its sizes.
-const FIGURES: [(&str, &[u64]); 24] = [
-    ("staging/upload/pageable", SIZES),
-    ("staging/upload/pinned", SIZES),
-    ("staging/upload/copier", SIZES),
-    ("staging/split/driver", &[LARGE]),
-    ("staging/reuse/register", &[LARGE]),
-    ("staging/reuse/registered-copy", &[LARGE]),
-    ("pipeline/pinned", &[1]),
-    ("pipeline/streams", &[4, 16]),
-    ("pipeline/zerocopy", &[1]),
-    ("pipeline/managed/faults", &[1]),
-    ("pipeline/managed/prefetch", &[1]),
-    ("pipeline/size/zerocopy", SIZES),
-    ("pipeline/size/pinned", SIZES),
-    ("pipeline/reuse/zerocopy", PASSES),
-    ("pipeline/reuse/copied", PASSES),
-    ("pipeline/iteration/graph", SIZES),
-    ("pipeline/iteration/streams", SIZES),
-    ("launch/chain/graph", &[100]),
-    ("launch/chain/stream", &[100]),
-    ("launch/chain/graph-build", &[100]),
-    ("launch/wait/spin/latency", &[1]),
-    ("launch/wait/sleep/latency", &[1]),
-    ("launch/wait/spin/cpu", &[1]),
-    ("launch/wait/sleep/cpu", &[1]),
+const FIGURES: [(Figure, &[u64]); 24] = [
+    (staging::UPLOAD_PAGEABLE, SIZES),
+    (staging::UPLOAD_PINNED, SIZES),
+    (staging::UPLOAD_COPIER, SIZES),
+    (staging::SPLIT_DRIVER, &[LARGE]),
+    (staging::REUSE_REGISTER, &[LARGE]),
+    (staging::REUSE_REGISTERED_COPY, &[LARGE]),
+    (PINNED, &[1]),
+    (STREAMS, &[4, 16]),
+    (ZEROCOPY, &[1]),
+    (MANAGED_FAULTS, &[1]),
+    (MANAGED_PREFETCH, &[1]),
+    (SIZE_ZEROCOPY, SIZES),
+    (SIZE_PINNED, SIZES),
+    (REUSE_ZEROCOPY, PASSES),
+    (REUSE_COPIED, PASSES),
+    (ITERATION_GRAPH, SIZES),
+    (ITERATION_STREAMS, SIZES),
+    (launch::CHAIN_GRAPH, &[100]),
+    (launch::CHAIN_STREAM, &[100]),
+    (launch::CHAIN_GRAPH_BUILD, &[100]),
+    (launch::WAIT_SPIN_LATENCY, &[1]),
+    (launch::WAIT_SLEEP_LATENCY, &[1]),
+    (launch::WAIT_SPIN_CPU, &[1]),
+    (launch::WAIT_SLEEP_CPU, &[1]),
 ];
 
 /// Runs with ties, near ties, wide spreads and missing experiments.
@@ -48,11 +53,11 @@ fn runs() -> impl Strategy<Value = Run> {
     let samples = prop_oneof![20 => Just(9), 1 => Just(1)];
     (prop::collection::vec(sweep, FIGURES.len()), samples).prop_map(|(sweeps, samples)| {
         let mut rows = Vec::new();
-        for ((id, sizes), sweep) in FIGURES.into_iter().zip(sweeps) {
+        for ((figure, sizes), sweep) in FIGURES.into_iter().zip(sweeps) {
             for (size, (median, spread)) in sizes.iter().zip(sweep.unwrap_or_default()) {
                 let (median, spread): (f64, f64) = (median, spread);
                 rows.push(json!({
-                    "id": id, "size": size, "unit": "ms", "samples": samples,
+                    "id": figure.id, "size": size, "unit": "ms", "samples": samples,
                     "median": median, "low": median / spread, "high": median * spread,
                 }));
             }
@@ -81,15 +86,15 @@ impl<'a> Case<'a> {
         self.saying(words).is_some()
     }
 
-    /// The least median among `ids` at `size`, or at any size. What is missing takes for ever.
-    fn ms(&self, ids: &[&str], size: Option<u64>) -> f64 {
-        let all = ids.iter().flat_map(|id| self.run.results.sweep(id));
+    /// The least median among `figures` at `size`, or at any size. What is missing takes for ever.
+    fn ms(&self, figures: &[Figure], size: Option<u64>) -> f64 {
+        let all = figures.iter().flat_map(|&figure| self.run.results.sweep(figure));
         let all = all.filter(|found| size.is_none_or(|size| size == found.size));
         all.map(|found| found.median).fold(f64::INFINITY, f64::min)
     }
 
     /// How many times as fast `a` is as `b`.
-    fn gain(&self, a: &str, b: &str, size: u64) -> f64 {
+    fn gain(&self, a: Figure, b: Figure, size: u64) -> f64 {
         self.ms(&[b], Some(size)) / self.ms(&[a], Some(size))
     }
 
@@ -99,19 +104,20 @@ impl<'a> Case<'a> {
     }
 
     fn check_copies(&self) {
-        let [pageable, pinned, copier] = [0, 1, 2].map(|index| FIGURES[index].0);
+        let [pageable, pinned, copier] =
+            [staging::UPLOAD_PAGEABLE, staging::UPLOAD_PINNED, staging::UPLOAD_COPIER];
         for (index, &size) in SIZES.iter().enumerate() {
             let wins =
                 |way| SIZES[index..].iter().all(|&size| self.gain(way, pageable, size) > 1.1);
             self.if_it_says(&format!("From {} up, copy from pinned", bytes(size)), wins(pinned));
             self.if_it_says(&format!("use Copier from {} up", bytes(size)), wins(copier));
         }
-        let at_large = |ids: &[&str]| self.ms(ids, Some(LARGE));
+        let at_large = |figures: &[Figure]| self.ms(figures, Some(LARGE));
         self.if_it_says("as it is", at_large(&[pageable]) <= 1.1 * at_large(&[pinned, copier]));
 
-        let rival = at_large(&["staging/split/driver", copier]);
-        let [cost, copy] =
-            ["register", "registered-copy"].map(|id| at_large(&[&format!("staging/reuse/{id}")]));
+        let rival = at_large(&[staging::SPLIT_DRIVER, copier]);
+        let [cost, copy] = [staging::REUSE_REGISTER, staging::REUSE_REGISTERED_COPY]
+            .map(|figure| at_large(&[figure]));
         self.if_it_says("even for one copy", cost + copy <= rival);
         self.if_it_says("Do not register", rival <= 1.1 * copy);
         if let Some(action) = self.saying("will be copied") {
@@ -125,7 +131,8 @@ impl<'a> Case<'a> {
 
     fn check_modes(&self) {
         let [whole, chunked, zerocopy, faults, prefetch] =
-            [6, 7, 8, 9, 10].map(|index| self.ms(&[FIGURES[index].0], None));
+            [PINNED, STREAMS, ZEROCOPY, MANAGED_FAULTS, MANAGED_PREFETCH]
+                .map(|figure| self.ms(&[figure], None));
         let (copied, managed) = (whole.min(chunked), faults.min(prefetch));
         self.if_it_says("verlap copies", 1.1 * chunked < whole);
         self.if_it_says("chunks gain nothing", whole <= 1.1 * chunked);
@@ -140,23 +147,22 @@ impl<'a> Case<'a> {
         self.if_it_says("use zero-copy", !self.says("Overlap") && !self.says("even for one pass"));
         self.if_it_says("Leave data in mapped", zerocopy <= copied || zerocopy.is_infinite());
 
-        let gain = |size| self.gain("pipeline/size/zerocopy", "pipeline/size/pinned", size);
+        let gain = |size| self.gain(SIZE_ZEROCOPY, SIZE_PINNED, size);
         self.if_it_says("Zero-copy gains nothing", SIZES.iter().all(|&size| gain(size) <= 1.1001));
         self.if_it_says("every size tried", SIZES.iter().all(|&size| gain(size) > 1.1));
         if let Some(action) =
             self.saying("one copy each way at").filter(|_| !self.says("every size"))
         {
             for &size in SIZES {
-                let [a, b] = ["zerocopy", "pinned"].map(|way| {
-                    self.run.results.find(&format!("pipeline/size/{way}"), size).unwrap()
-                });
+                let [a, b] = [SIZE_ZEROCOPY, SIZE_PINNED]
+                    .map(|way| self.run.results.find(way, size).unwrap());
                 assert_eq!(
                     action.contains(&format!(" {}", bytes(size))),
                     gain(size) > 1.1 && a.high < b.low
                 );
             }
         }
-        let gain = |passes| self.gain("pipeline/reuse/copied", "pipeline/reuse/zerocopy", passes);
+        let gain = |passes| self.gain(REUSE_COPIED, REUSE_ZEROCOPY, passes);
         let copy_wins = |from: usize| PASSES[from..].iter().all(|&passes| gain(passes) > 1.1);
         self.if_it_says("even for one pass", copy_wins(0));
         self.if_it_says("over it 2 times", copy_wins(1));
@@ -164,10 +170,10 @@ impl<'a> Case<'a> {
     }
 
     fn check_launches(&self) {
-        let chain = self.gain("launch/chain/graph", "launch/chain/stream", 100);
+        let chain = self.gain(launch::CHAIN_GRAPH, launch::CHAIN_STREAM, 100);
         self.if_it_says("Replay a chain", chain > 1.1);
         self.if_it_says("does not speed up", chain <= 1.1001);
-        let gain = |size| self.gain("pipeline/iteration/graph", "pipeline/iteration/streams", size);
+        let gain = |size| self.gain(ITERATION_GRAPH, ITERATION_STREAMS, size);
         self.if_it_says(
             "does not make the pipeline",
             SIZES.iter().all(|&size| gain(size) <= 1.1001),
@@ -176,9 +182,8 @@ impl<'a> Case<'a> {
             let wins = SIZES[..=index].iter().all(|&size| gain(size) > 1.1);
             self.if_it_says(&format!("are {} or smaller", bytes(size)), wins);
         }
-        let [sooner, cheaper] = ["latency", "cpu"].map(|what| {
-            self.gain(&format!("launch/wait/sleep/{what}"), &format!("launch/wait/spin/{what}"), 1)
-        });
+        let sooner = self.gain(launch::WAIT_SLEEP_LATENCY, launch::WAIT_SPIN_LATENCY, 1);
+        let cheaper = self.gain(launch::WAIT_SLEEP_CPU, launch::WAIT_SPIN_CPU, 1);
         self.if_it_says("is no slower", sooner >= 1.0 / 1.1001 && cheaper > 1.1);
         self.if_it_says("Spin while", sooner <= 1.1001 && cheaper <= 1.1001);
         self.if_it_says("Spin on short", sooner < 1.0 && cheaper > 1.1);
@@ -220,7 +225,7 @@ proptest! {
 
 #[test]
 fn the_recording_gets_every_piece_and_none_that_its_figures_belie() {
-    let run = Run::bundled().unwrap();
+    let run = bundled_run().unwrap();
     let case = Case::of(&run);
     assert_eq!(case.actions.len(), 11);
     assert!(case.says("times or more; for fewer, use Copier") && !case.says("even for one copy"));
@@ -230,7 +235,7 @@ fn the_recording_gets_every_piece_and_none_that_its_figures_belie() {
 
 #[test]
 fn single_samples_support_no_advice_on_speed() {
-    let mut run = Run::bundled().unwrap();
+    let mut run = bundled_run().unwrap();
     run.results.measurements.iter_mut().for_each(|found| found.samples = 1);
     run.results.pipeline.power = None;
     assert_eq!(advise(&run), []);
@@ -238,8 +243,8 @@ fn single_samples_support_no_advice_on_speed() {
 
 #[test]
 fn managed_memory_that_is_seven_times_as_fast_does_more_than_as_well() {
-    let row = |id, ms: f64| json!({ "id": id, "size": 1, "unit": "ms", "median": ms, "low": ms, "high": ms, "samples": 9 });
-    let rows = [row("pipeline/managed/faults", 1.0), row("pipeline/pinned", 7.45)];
+    let row = |figure: Figure, ms: f64| json!({ "id": figure.id, "size": 1, "unit": "ms", "median": ms, "low": ms, "high": ms, "samples": 9 });
+    let rows = [row(MANAGED_FAULTS, 1.0), row(PINNED, 7.45)];
     let run = json!({ "format": 1, "machine": { "gpu": "made up" }, "measurements": rows });
     let run = serde_json::from_value(run).unwrap();
     assert_eq!(Case::of(&run).actions, ["Managed memory is faster here than pinned copies."]);

@@ -2,12 +2,12 @@
 
 use std::mem::discriminant;
 
-use super::NOT_VISIBLE;
+use super::detail::Detail;
 use super::fold::{Part, fold};
-use super::path::{Detail, place};
+use super::prose::NOT_VISIBLE;
 use crate::trace::words::counted;
 use doorbell_decode::commands::{Commands, Method};
-use doorbell_decode::effects::Effect;
+use doorbell_decode::effects::{Effect, Place};
 use doorbell_host::units::bytes;
 
 pub fn listing(commands: &Commands, words_unseen: u32, detail: Detail) -> Vec<String> {
@@ -67,5 +67,14 @@ pub fn effect(effect: &Effect) -> String {
         Effect::Wait { place: at, value } => format!("=> wait for {value} at {}", place(at)),
         Effect::Launch { descriptor } => format!("=> launch descriptor at {}", place(descriptor)),
         Effect::Interrupt => "=> interrupt the CPU".to_owned(),
+    }
+}
+
+pub fn place(place: &Place) -> String {
+    match (&place.region, place.offset) {
+        (Some(buffer), Some(0)) => format!("{buffer} + 0"),
+        (Some(buffer), Some(offset)) => format!("{buffer} + {offset:#x}"),
+        (Some(region), None) => format!("{:#x} ({region})", place.address),
+        (None, _) => format!("{:#x}", place.address),
     }
 }

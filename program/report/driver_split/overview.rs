@@ -1,9 +1,9 @@
 //! The table of all scenes.
 
-use super::{notes, or_not_visible};
+use super::prose::{notes, or_not_visible};
 use crate::report::terminal::table;
-use crate::trace::explanation::SceneCounts;
 use doorbell_host::units::seconds;
+use doorbell_run::SceneCounts;
 
 pub const HEADER: [&str; 6] =
     ["scene", "time", "ioctls", "doorbells", "command words", "interrupts"];

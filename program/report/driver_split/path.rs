@@ -2,22 +2,18 @@
 
 use std::collections::HashSet;
 
+use super::commands::{self, place};
+use super::detail::Detail;
 use super::fold::{Part, fold};
-use super::{NOT_VISIBLE, commands};
+use super::prose::NOT_VISIBLE;
 use crate::trace::capture::hex;
 use crate::trace::explanation::{Explanation, Step};
 use crate::trace::words::counted;
-use doorbell_decode::effects::{Effect, Place};
+use doorbell_decode::effects::Effect;
 use doorbell_decode::ring::{DOORBELL, Entry};
 use doorbell_decode::tables::CLASSES;
 use doorbell_host::text::plain;
 use doorbell_host::units::{bytes, seconds};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Detail {
-    Folded,
-    Everything,
-}
 
 /// With more kinds of entry than this, as in a context's set-up, they get one line each.
 const MOST_LISTED_ENTRIES: usize = 4;
@@ -80,15 +76,6 @@ fn shape(step: &Step) -> String {
 fn method_offsets(step: &Step) -> Option<Vec<u32>> {
     let Step::Entry { commands, .. } = step else { return None };
     Some(commands.methods.iter().map(|method| method.method.number).collect())
-}
-
-pub fn place(place: &Place) -> String {
-    match (&place.region, place.offset) {
-        (Some(buffer), Some(0)) => format!("{buffer} + 0"),
-        (Some(buffer), Some(offset)) => format!("{buffer} + {offset:#x}"),
-        (Some(region), None) => format!("{:#x} ({region})", place.address),
-        (None, _) => format!("{:#x}", place.address),
-    }
 }
 
 struct Page<'a> {

@@ -1,13 +1,15 @@
 //! One scene: the path of each of its calls, its counts, and what it shows.
 
-use super::path::{Detail, path};
-use super::{NOT_VISIBLE, notes, paragraph};
+use super::detail::Detail;
+use super::path::path;
+use super::prose::{NOT_VISIBLE, notes, paragraph};
 use crate::report::terminal::table;
 use crate::trace::capture::Cost;
-use crate::trace::explanation::{Counts, Explanation};
+use crate::trace::explanation::Explanation;
 use crate::trace::words::counted;
 use doorbell_host::text::plain;
 use doorbell_host::units::{bytes, seconds};
+use doorbell_run::Counts;
 
 pub fn scene(seen: &Explanation, detail: Detail) -> String {
     let mut text = format!("{}: {}\n", seen.scene.name(), seen.scene.title());

@@ -1,7 +1,7 @@
 //! The report of `doorbell trace`.
 
-use super::path::Detail;
-use super::{notes, paragraph};
+use super::detail::Detail;
+use super::prose::{notes, paragraph};
 use crate::report::terminal::table;
 use crate::trace::follow::recurring::{Activity, Recurring};
 use crate::trace::follow::summary::{Summary, Tally};

@@ -2,10 +2,10 @@
 
 use askama::Template;
 
-use super::Shown;
-use crate::lab::Measurement;
-use crate::report::pipeline::Table;
-use crate::report::text::quantity;
+use super::shown::Shown;
+use crate::report::marks::quantity;
+use crate::report::table::Table;
+use doorbell_run::Measurement;
 
 /// A section's markup so far. Only a template can add to it.
 #[derive(Default)]

@@ -2,24 +2,26 @@
 
 use askama::Template;
 
-use super::Shown;
 use super::blocks::Blocks;
 use super::chart::{Chart, Scale};
 use super::machine::{counts_of, link_limit};
-use crate::lab::{Measurement, Results, Unit};
-use crate::report::costs::{COSTS, Cost};
+use super::shown::Shown;
+use crate::report::costs::{COSTS, Cost, covers};
 use crate::report::driver_split;
-use crate::report::pipeline::Table;
-use crate::report::text::{differ, quantity, size_of};
+use crate::report::marks::quantity;
+use crate::report::significance::differ;
+use crate::report::table::Table;
 use doorbell_host::units::figure;
+use doorbell_run::figures::{descriptor, iommu, launch, staging};
+use doorbell_run::{Figure, Measurement, Results, Unit};
 
 #[derive(Template)]
 #[template(path = "cards.html")]
 struct Cards {
-    cards: Vec<(&'static str, Vec<Headline>)>,
+    cards: Vec<(&'static str, Vec<CardLine>)>,
 }
 
-struct Headline {
+struct CardLine {
     tag: String,
     value: String,
     /// It differs from the first run's by more than the noise.
@@ -30,18 +32,21 @@ struct Headline {
 }
 
 impl Cost {
-    fn headline(&self, shown: &Shown<'_>, first: &Results) -> Option<Headline> {
+    fn card_line(&self, shown: &Shown<'_>, first: &Results) -> Option<CardLine> {
         let results = &shown.run.results;
-        let found = self.find(results)?;
+        let found = self.headline.find(results)?;
         let beside = self.beside.iter();
-        let first = first.find(self.id, found.size).filter(|first| first.unit == found.unit);
-        Some(Headline {
+        let first =
+            first.find(self.headline.figure, found.size).filter(|first| first.unit == found.unit);
+        Some(CardLine {
             tag: shown.tag(),
             value: quantity(found),
             differs: first.is_some_and(|first| differ(first, found)),
-            what: self.what.replace("{}", &size_of(found)),
+            what: self.what.replace("{}", &found.size_text()),
             beside: beside
-                .filter_map(|(id, what)| Some((quantity(results.find(id, found.size)?), *what)))
+                .filter_map(|&(other, what)| {
+                    Some((quantity(results.find(other, found.size)?), what))
+                })
                 .collect(),
             counts: counts_of(shown.run, self.scene)
                 .map(|counts| format!("In the scene {}: {counts}", self.scene)),
@@ -51,7 +56,7 @@ impl Cost {
 
 pub fn summary(runs: &[Shown<'_>], blocks: &mut Blocks) {
     let card = |cost: &Cost| {
-        let headlines = runs.iter().filter_map(|shown| cost.headline(shown, &runs[0].run.results));
+        let headlines = runs.iter().filter_map(|shown| cost.card_line(shown, &runs[0].run.results));
         Some((cost.name, headlines.collect::<Vec<_>>())).filter(|(_, all)| !all.is_empty())
     };
     let cards: Vec<_> = COSTS.iter().filter_map(card).collect();
@@ -65,9 +70,16 @@ pub fn bandwidth(runs: &[Shown<'_>], blocks: &mut Blocks) {
         "DMA reaches only pinned memory. The driver stages ordinary memory through a pinned buffer \
          on one thread, and Copier does so on several.",
     );
-    for (title, direction) in [("Upload", "upload"), ("Download", "download")] {
-        let ids = ["pageable", "copier", "pinned"].map(|way| format!("staging/{direction}/{way}"));
-        let named = [(&*ids[0], "ordinary memory"), (&*ids[1], "Copier"), (&*ids[2], "pinned")];
+    let ways = |pageable, copier, pinned| {
+        [(pageable, "ordinary memory"), (copier, "Copier"), (pinned, "pinned")]
+    };
+    for (title, named) in [
+        ("Upload", ways(staging::UPLOAD_PAGEABLE, staging::UPLOAD_COPIER, staging::UPLOAD_PINNED)),
+        (
+            "Download",
+            ways(staging::DOWNLOAD_PAGEABLE, staging::DOWNLOAD_COPIER, staging::DOWNLOAD_PINNED),
+        ),
+    ] {
         let mut chart = Chart::new(
             title,
             ("size of the copy", Scale::Bytes),
@@ -83,14 +95,14 @@ pub fn bandwidth(runs: &[Shown<'_>], blocks: &mut Blocks) {
     }
 }
 
-/// The largest size of each of these ids, in each run.
-fn largest<'a>(runs: &[Shown<'a>], ids: &[(&str, &str)]) -> Vec<(String, &'a Measurement)> {
+/// The largest size of each of these figures, in each run.
+fn largest<'a>(runs: &[Shown<'a>], named: &[(Figure, &str)]) -> Vec<(String, &'a Measurement)> {
     let mut bars = Vec::new();
-    for (id, name) in ids {
+    for &(figure, name) in named {
         for shown in runs {
-            let found = shown.run.results.largest(id);
+            let found = shown.run.results.largest(figure);
             bars.extend(
-                found.map(|found| (shown.tagged(&format!("{name}, {}", size_of(found))), found)),
+                found.map(|found| (shown.tagged(&format!("{name}, {}", found.size_text())), found)),
             );
         }
     }
@@ -108,15 +120,6 @@ fn findings(runs: &[Shown<'_>], wanted: impl Fn(&str) -> bool) -> Vec<String> {
     sentences
 }
 
-const TRANSLATION: &str = "iommu/translation/";
-
-/// Whether an id belongs to one of the four costs.
-pub fn covers(id: &str) -> bool {
-    ["descriptor/", "staging/", "link/", "iommu/", "launch/"]
-        .iter()
-        .any(|cost| id.starts_with(cost))
-}
-
 pub fn details(runs: &[Shown<'_>], blocks: &mut Blocks) {
     let time = ("µs", Scale::Log);
     Chart::new(
@@ -127,7 +130,7 @@ pub fn details(runs: &[Shown<'_>], blocks: &mut Blocks) {
     .sweeps(
         runs,
         Unit::Us,
-        &[("descriptor/complete", "until it ends"), ("descriptor/submit/wrapper", "to submit")],
+        &[(descriptor::COMPLETE, "until it ends"), (descriptor::SUBMIT_WRAPPER, "to submit")],
     )
     .add_to(blocks);
     Chart::new("Launch: a chain of empty kernels", ("kernels in the chain", Scale::Log), time)
@@ -135,27 +138,27 @@ pub fn details(runs: &[Shown<'_>], blocks: &mut Blocks) {
             runs,
             Unit::Us,
             &[
-                ("launch/chain/stream", "one by one"),
-                ("launch/chain/graph", "as a graph"),
-                ("launch/chain/graph-submit", "to submit the graph"),
+                (launch::CHAIN_STREAM, "one by one"),
+                (launch::CHAIN_GRAPH, "as a graph"),
+                (launch::CHAIN_GRAPH_SUBMIT, "to submit the graph"),
             ],
         )
         .add_to(blocks);
     let staging = [
-        ("staging/split/driver", "the driver's upload"),
-        ("staging/split/cpu-copy", "its CPU copy alone"),
-        ("staging/split/dma", "its DMA alone"),
-        ("staging/reuse/register", "registering instead"),
+        (staging::SPLIT_DRIVER, "the driver's upload"),
+        (staging::SPLIT_CPU_COPY, "its CPU copy alone"),
+        (staging::SPLIT_DMA, "its DMA alone"),
+        (staging::REUSE_REGISTER, "registering instead"),
     ];
     blocks.bars("Staging: where an ordinary upload's time goes", largest(runs, &staging));
     let pinning = [
-        ("iommu/pin/small-pages", "pin"),
-        ("iommu/unpin/small-pages", "unpin"),
-        ("iommu/pin/huge-pages", "pin huge pages"),
-        ("iommu/unpin/huge-pages", "unpin huge pages"),
+        (iommu::PIN_SMALL_PAGES, "pin"),
+        (iommu::UNPIN_SMALL_PAGES, "unpin"),
+        (iommu::PIN_HUGE_PAGES, "pin huge pages"),
+        (iommu::UNPIN_HUGE_PAGES, "unpin huge pages"),
     ];
     blocks.bars("IOMMU: pinning pages and mapping them for DMA", largest(runs, &pinning));
-    blocks.list(findings(runs, |id| covers(id) && !id.starts_with(TRANSLATION)));
+    blocks.list(findings(runs, |id| covers(id) && !iommu::TRANSLATION.has(id)));
     for shown in runs {
         let scenes = &shown.run.driver_split;
         blocks.heading(shown.tagged("What the driver did for each operation"));
@@ -179,16 +182,16 @@ pub fn translation(runs: &[Shown<'_>], blocks: &mut Blocks) {
     );
     let span = ("span of the lines", Scale::Bytes);
     let host = [
-        ("iommu/chase/host", "host memory"),
-        ("iommu/chase/aliased", "one block, mapped over and over"),
+        (iommu::CHASE_HOST, "host memory"),
+        (iommu::CHASE_ALIASED, "one block, mapped over and over"),
     ];
     Chart::new("A load from host memory", span, ("ns a load, not from zero", Scale::Zoomed))
         .sweeps(runs, Unit::Ns, &host)
         .add_to(blocks);
     Chart::new("Beside one from device memory", span, ("ns a load", Scale::Linear))
-        .sweeps(runs, Unit::Ns, &[host[0], host[1], ("iommu/chase/device", "device memory")])
+        .sweeps(runs, Unit::Ns, &[host[0], host[1], (iommu::CHASE_DEVICE, "device memory")])
         .add_to(blocks);
-    blocks.list(findings(runs, |id| id.starts_with(TRANSLATION)));
+    blocks.list(findings(runs, |id| iommu::TRANSLATION.has(id)));
 }
 
 /// The sentences that no cost's section shows.

@@ -1,13 +1,17 @@
 //! Measurements of any id: those that differ between runs, those with no section, and all of them.
 
-use super::Shown;
 use super::blocks::Blocks;
 use super::costs;
-use crate::lab::{Measurement, Unit};
-use crate::report::pipeline::Table;
-use crate::report::screen::mark;
-use crate::report::text::{differ, grouped, size_of};
+use super::shown::Shown;
+use crate::report::costs::covers;
+use crate::report::grouping::grouped;
+use crate::report::marks::mark;
+use crate::report::significance::differ;
+use crate::report::table::Table;
 use doorbell_host::units::figure;
+use doorbell_run::figures::pipeline;
+use doorbell_run::figures::transpose;
+use doorbell_run::{Measurement, Unit};
 
 /// One id at one size, in each run that has it.
 type Line<'a> = Vec<Option<&'a Measurement>>;
@@ -44,7 +48,7 @@ fn table(runs: &[Shown<'_>], lines: &[Line<'_>]) -> Option<Table> {
     }
     let row = |line: &Line<'_>| {
         let any = line.iter().flatten().next()?;
-        let mut row = vec![any.id.clone(), size_of(any), any.unit.to_string()];
+        let mut row = vec![any.id.clone(), any.size_text(), any.unit.to_string()];
         for (run, found) in line.iter().enumerate() {
             let range = found.map(|found| format!("{}–{}", figure(found.low), figure(found.high)));
             row.extend(
@@ -100,9 +104,9 @@ pub fn differences(runs: &[Shown<'_>], blocks: &mut Blocks) {
 /// Bars for the ids that no section knows, such as a peer's or a Python program's.
 pub fn others(runs: &[Shown<'_>], blocks: &mut Blocks) {
     let is_known = |id: &str| {
-        costs::covers(id) || id.starts_with("transpose/") || {
-            id.starts_with("pipeline/") && !id.starts_with("pipeline/touch/")
-        }
+        covers(id)
+            || transpose::FAMILY.has(id)
+            || (pipeline::FAMILY.has(id) && !pipeline::TOUCH.has(id))
     };
     let all = runs.iter().flat_map(|shown| {
         let unknown = shown.run.results.measurements.iter().filter(|found| !is_known(&found.id));
@@ -118,7 +122,7 @@ pub fn others(runs: &[Shown<'_>], blocks: &mut Blocks) {
         let bars = members.into_iter().take(LONG).map(|(shown, found)| {
             let name = found.id[family.len()..].trim_start_matches('/');
             let size =
-                if found.size == 1 { String::new() } else { format!(", {}", size_of(found)) };
+                if found.size == 1 { String::new() } else { format!(", {}", found.size_text()) };
             (shown.tagged(&format!("{name}{size}")), found)
         });
         let better = if is_rate { "longer" } else { "shorter" };

@@ -2,15 +2,17 @@
 
 use askama::Template;
 
-use super::Shown;
 use super::blocks::Blocks;
-use crate::report::Run;
+use super::shown::Shown;
 use crate::report::advice::{Advice, advise, has_link, link_note};
-use crate::report::text::{quantity, size_of};
+use crate::report::costs::covers;
+use crate::report::marks::quantity;
 use doorbell_host::units::figure;
 use doorbell_machine::diagnosis::Finding;
 use doorbell_machine::pci::{Link, PciGpu};
 use doorbell_machine::text::{Section, sections};
+use doorbell_run::Run;
+use doorbell_run::figures::{descriptor, iommu, link, staging};
 
 #[derive(Template)]
 #[template(path = "advice.html")]
@@ -74,7 +76,7 @@ struct Step {
 pub fn path(runs: &[Shown<'_>], blocks: &mut Blocks) {
     blocks.each(runs, |shown, blocks| {
         let steps = steps(shown.run);
-        if shown.run.results.measurements.iter().any(|found| super::costs::covers(&found.id)) {
+        if shown.run.results.measurements.iter().any(|found| covers(&found.id)) {
             blocks.add(Path { steps });
         }
     });
@@ -83,11 +85,13 @@ pub fn path(runs: &[Shown<'_>], blocks: &mut Blocks) {
 fn steps(run: &Run) -> [Step; 5] {
     let results = &run.results;
     let said = |value: Option<String>, what: &str| value.map(|value| (value, what.to_owned()));
-    let measured = |id, what: &str| {
-        results.largest(id).map(|found| (quantity(found), what.replace("{}", &size_of(found))))
+    let measured = |timed, what: &str| {
+        results
+            .largest(timed)
+            .map(|found| (quantity(found), what.replace("{}", &found.size_text())))
     };
-    let nanoseconds = |id, what| {
-        said(results.derived(id).map(|found| format!("{} ns", figure(found.value))), what)
+    let nanoseconds = |derived, what| {
+        said(results.derived(derived).map(|found| format!("{} ns", figure(found.value))), what)
     };
     let step = |name, role, figures: &[Option<(String, String)>]| Step {
         name,
@@ -107,8 +111,8 @@ fn steps(run: &Run) -> [Step; 5] {
             "User-mode driver",
             "libcuda stages ordinary memory, writes the copy's commands and rings the doorbell.",
             &[
-                measured("descriptor/submit/wrapper", "to submit a copy"),
-                measured("staging/split/cpu-copy", "to stage {}"),
+                measured(descriptor::SUBMIT_WRAPPER, "to submit a copy"),
+                measured(staging::SPLIT_CPU_COPY, "to stage {}"),
                 said(counts_of(run, "copy-pinned"), "for a pinned copy"),
             ],
         ),
@@ -116,8 +120,8 @@ fn steps(run: &Run) -> [Step; 5] {
             "Kernel-mode driver",
             "It pins the pages and maps them, beforehand.",
             &[
-                measured("iommu/pin/small-pages", "to pin {}"),
-                nanoseconds("iommu/cost-per-page/small", "a page"),
+                measured(iommu::PIN_SMALL_PAGES, "to pin {}"),
+                nanoseconds(iommu::COST_PER_PAGE_SMALL, "a page"),
                 said(counts_of(run, "register"), "to register"),
             ],
         ),
@@ -126,7 +130,7 @@ fn steps(run: &Run) -> [Step; 5] {
             "Where one is on, it translates each address that the GPU puts on the bus.",
             &[
                 said(iommu_mode, "mode"),
-                nanoseconds("iommu/translation/outside", "a scattered load, at most"),
+                nanoseconds(iommu::TRANSLATION_OUTSIDE, "a scattered load, at most"),
             ],
         ),
         step(
@@ -138,7 +142,7 @@ fn steps(run: &Run) -> [Step; 5] {
             &[
                 said(link, "at the GPU's end"),
                 said(link_limit(run).map(|limit| format!("{} GB/s", figure(limit))), "its limit"),
-                measured("link/duplex", "each way, with both busy"),
+                measured(link::DUPLEX, "each way, with both busy"),
             ],
         ),
         step(
@@ -149,9 +153,9 @@ fn steps(run: &Run) -> [Step; 5] {
                     run.machine.copy_engines.map(|count| count.to_string()),
                     "of them, beside the kernels",
                 ),
-                measured("staging/upload/pinned", "up"),
-                measured("staging/download/pinned", "down"),
-                measured("staging/device-to-device", "within the device"),
+                measured(staging::UPLOAD_PINNED, "up"),
+                measured(staging::DOWNLOAD_PINNED, "down"),
+                measured(staging::DEVICE_TO_DEVICE, "within the device"),
             ],
         ),
     ]

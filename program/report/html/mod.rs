@@ -9,38 +9,14 @@ mod costs;
 mod figures;
 mod machine;
 mod modes;
+mod shown;
 mod timelines;
 
 use askama::Template;
 
-use super::Run;
-use super::screen::screened;
 use blocks::Blocks;
-
-/// A run, and what the page calls it where there are several.
-#[derive(Clone, Copy)]
-struct Shown<'a> {
-    run: &'a Run,
-    file: &'a str,
-    index: usize,
-    alone: bool,
-}
-
-impl Shown<'_> {
-    /// `run 2`, or nothing if it is the only one.
-    fn tag(&self) -> String {
-        if self.alone { String::new() } else { format!("run {}", self.index + 1) }
-    }
-
-    fn legend(&self) -> Option<&'static str> {
-        super::screen::legend(self.run)
-    }
-
-    /// `text`, with the tag after it.
-    fn tagged(&self, text: &str) -> String {
-        if self.alone { text.to_owned() } else { format!("{text}, {}", self.tag()) }
-    }
-}
+use doorbell_run::Run;
+use shown::Shown;
 
 struct Section {
     id: &'static str,
@@ -77,7 +53,7 @@ const SECTIONS: [(&str, &str, Fill); 14] = [
 
 pub fn page(runs: &[(String, Run)]) -> Result<String, String> {
     let alone = runs.len() == 1;
-    let runs: Vec<_> = runs.iter().map(|(file, run)| (file, screened(run))).collect();
+    let runs: Vec<_> = runs.iter().map(|(file, run)| (file, run.screened())).collect();
     let runs: Vec<_> =
         (0..).zip(&runs).map(|(index, (file, run))| Shown { run, file, index, alone }).collect();
     let mut sections = Vec::new();

@@ -1,10 +1,14 @@
 //! The pipeline's comparison, its power trace and its frame rates.
 
-use super::Shown;
 use super::blocks::Blocks;
-use super::chart::{Chart, Scale, Series};
-use crate::lab::Unit;
+use super::chart::{Chart, Curve, Scale};
+use super::shown::Shown;
 use crate::report::pipeline::{self, mode_name};
+use doorbell_run::Unit;
+use doorbell_run::figures::pipeline::{
+    ENERGY, ITERATION_GRAPH, ITERATION_STREAMS, PREDICTED, REUSE_COPIED, REUSE_ZEROCOPY,
+    SIZE_PINNED, SIZE_SYNC, SIZE_ZEROCOPY, STREAMS, SUBMIT_GRAPH, SUBMIT_STREAMS,
+};
 
 pub fn comparison(runs: &[Shown<'_>], blocks: &mut Blocks) {
     blocks.each(runs, |shown, blocks| {
@@ -21,7 +25,7 @@ pub fn comparison(runs: &[Shown<'_>], blocks: &mut Blocks) {
             ("chunks", Scale::Doubling),
             ms,
             Unit::Ms,
-            &[("pipeline/streams", "measured"), ("pipeline/predicted", "predicted")],
+            &[(STREAMS, "measured"), (PREDICTED, "predicted")],
         ),
         (
             "A graph against separate calls",
@@ -29,10 +33,10 @@ pub fn comparison(runs: &[Shown<'_>], blocks: &mut Blocks) {
             us,
             Unit::Us,
             &[
-                ("pipeline/iteration/streams", "streams"),
-                ("pipeline/iteration/graph", "graph"),
-                ("pipeline/submit/streams", "CPU time, streams"),
-                ("pipeline/submit/graph", "CPU time, graph"),
+                (ITERATION_STREAMS, "streams"),
+                (ITERATION_GRAPH, "graph"),
+                (SUBMIT_STREAMS, "CPU time, streams"),
+                (SUBMIT_GRAPH, "CPU time, graph"),
             ],
         ),
         (
@@ -41,9 +45,9 @@ pub fn comparison(runs: &[Shown<'_>], blocks: &mut Blocks) {
             us,
             Unit::Us,
             &[
-                ("pipeline/size/sync", "ordinary memory"),
-                ("pipeline/size/zerocopy", "zero-copy"),
-                ("pipeline/size/pinned", "pinned copies"),
+                (SIZE_SYNC, "ordinary memory"),
+                (SIZE_ZEROCOPY, "zero-copy"),
+                (SIZE_PINNED, "pinned copies"),
             ],
         ),
         (
@@ -51,11 +55,11 @@ pub fn comparison(runs: &[Shown<'_>], blocks: &mut Blocks) {
             ("passes of the kernel", Scale::Doubling),
             ms,
             Unit::Ms,
-            &[("pipeline/reuse/copied", "pinned copies"), ("pipeline/reuse/zerocopy", "zero-copy")],
+            &[(REUSE_COPIED, "pinned copies"), (REUSE_ZEROCOPY, "zero-copy")],
         ),
     ];
-    for (title, x, y, unit, ids) in charts {
-        Chart::new(title, x, y).sweeps(runs, unit, ids).add_to(blocks);
+    for (title, x, y, unit, named) in charts {
+        Chart::new(title, x, y).sweeps(runs, unit, named).add_to(blocks);
     }
 }
 
@@ -63,7 +67,7 @@ pub fn power(runs: &[Shown<'_>], blocks: &mut Blocks) {
     blocks.each(runs, |shown, blocks| {
         let results = &shown.run.results;
         let Some(power) = &results.pipeline.power else {
-            let skipped = results.skipped.iter().find(|skipped| skipped.id == "pipeline/energy");
+            let skipped = results.skipped(ENERGY);
             return blocks
                 .list(skipped.map(|skipped| format!("Not measured: {}.", skipped.reason)));
         };
@@ -71,7 +75,7 @@ pub fn power(runs: &[Shown<'_>], blocks: &mut Blocks) {
         let clock = ("seconds on the timelines' clock", Scale::Tight);
         let mut chart = Chart::new("Power while each mode is held", clock, ("W", Scale::Linear));
         let points = power.samples.iter().map(|sample| (sample.ms / 1e3, sample.watts)).collect();
-        chart.series.push(Series { name: "power".into(), style: 2, run: 0, points });
+        chart.curves.push(Curve { name: "power".into(), style: 2, run: 0, points });
         for hold in &power.holds {
             chart.bands.push((mode_name(&hold.id).into(), hold.start_ms / 1e3, hold.end_ms / 1e3));
         }

@@ -2,12 +2,12 @@
 
 use askama::Template;
 
-use super::Shown;
 use super::blocks::{Blocks, percent_of};
 use super::chart::{Axis, Scale};
-use crate::lab::pipeline::{Row, Timeline, kind};
+use super::shown::Shown;
 use crate::report::pipeline::percent;
 use doorbell_host::units::seconds;
+use doorbell_run::pipeline::{Row, Timeline, kind};
 
 /// The close-up has the modes that take at most this many times as long as the fastest.
 const CLOSE: f64 = 4.0;
@@ -25,7 +25,7 @@ const KINDS: [(&str, &str); 7] = [
 
 #[derive(Template)]
 #[template(path = "timelines.html")]
-struct Figure<'a> {
+struct TimelinesBlock<'a> {
     class: &'static str,
     title: &'static str,
     key: Vec<(&'static str, &'static str)>,
@@ -76,14 +76,14 @@ fn figure<'a>(
     class: &'static str,
     title: &'static str,
     lines: &[(String, &'a Timeline, bool)],
-) -> Figure<'a> {
+) -> TimelinesBlock<'a> {
     let axis = Axis::new(Scale::Linear, lines.iter().map(|(_, line, _)| line.total_us() / 1e3));
     let longest_us = lines.iter().map(|(_, line, _)| line.total_us()).fold(0.0, f64::max);
     let ticks = axis.ticks.iter().filter(|&&ms| ms * 1e3 <= longest_us);
     let ticks =
         ticks.map(|&ms| (percent_of(ms * 1e3, longest_us), format!("{} ms", axis.label(ms))));
     let spans = || lines.iter().flat_map(|(_, line, _)| &line.rows).flat_map(|row| &row.spans);
-    Figure {
+    TimelinesBlock {
         class,
         title,
         key: KINDS.into_iter().filter(|(kind, _)| spans().any(|span| span.kind == *kind)).collect(),

@@ -2,12 +2,11 @@
 
 use serde_json::{Value, json};
 
-use crate::report::Run;
-use crate::report::screen::screened;
+use doorbell_run::Run;
 
 /// Each mode is a process, and each of its rows a thread. All share one clock.
 pub fn chrome(run: &Run) -> String {
-    let run = &screened(run);
+    let run = &run.screened();
     let records = &run.results.pipeline;
     let mut events = Vec::new();
     let name = |what: &str, pid: usize, tid: usize, name: &str| json!({ "name": what, "ph": "M", "pid": pid, "tid": tid, "args": { "name": name } });

@@ -10,11 +10,12 @@ use serde::Serialize;
 use super::capture::{Capture, Channel, Cost, Event, Load, Region, StepResult};
 use super::scenes::Scene;
 use super::version::caveats;
-pub use counts::{Counts, SceneCounts, count_scenes};
+pub use counts::{count_scenes, scene_counts};
 use doorbell_decode::effects::Effect;
 use doorbell_decode::hello::{self, Card};
 use doorbell_decode::ioctl::Ioctl;
 use doorbell_decode::tables::Branch;
+use doorbell_run::Counts;
 pub use places::STAGING_BUFFER;
 pub use steps::Step;
 
@@ -58,7 +59,7 @@ impl Explanation {
     pub fn of(capture: &Capture) -> Self {
         let branch = capture.branch.and_then(Branch::new);
         let calls = steps::decode(capture, branch);
-        let counts = (!calls.is_empty()).then(|| Counts::of(capture, &calls));
+        let counts = (!calls.is_empty()).then(|| counts::count(capture, &calls));
         let nodes = capture.nodes.iter().map(String::as_str);
         let mut notes = caveats(nodes, capture.driver.as_deref(), branch);
         notes.extend(counts.iter().flat_map(|counts| why_not_visible(capture, counts)));

@@ -2,12 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use super::{Counts, Explanation, STAGING_BUFFER, Step};
+use super::{Explanation, STAGING_BUFFER, Step};
 use crate::trace::scenes::{GRAPH_KERNELS, Scene, YOUR_BUFFER, YOUR_DEVICE_BUFFER, bar, fault};
 use crate::trace::words::counted;
 use doorbell_decode::effects::Effect;
 use doorbell_decode::ioctl::{CLASS_PINNED_PAGES, Ioctl};
 use doorbell_host::units::{bytes, figure, seconds};
+use doorbell_run::Counts;
 
 pub fn of(seen: &Explanation) -> Vec<String> {
     let particular = match seen.scene {

@@ -1,49 +1,55 @@
 //! The calls of `streams`, captured once and submitted as a whole.
 
-use super::chunked::Lanes;
-use crate::lab::Outcome;
-use crate::lab::pipeline::kind;
-use crate::lab::pipeline::rig::{Pace, Rig, Sample};
+use super::chunked::BatchStreams;
+use crate::lab::failure::Outcome;
 use crate::lab::pipeline::variant::Variant;
+use crate::lab::pipeline::workload::{Pace, Timing, Workload};
 use doorbell::driver::{Graph, Pinned};
+use doorbell_run::pipeline::kind;
 
 pub fn run(
-    rig: &Rig,
+    workload: &Workload,
     output: &mut Pinned<u8>,
     variant: Variant,
     pace: Pace<'_>,
-) -> Outcome<Sample> {
+) -> Outcome<Timing> {
     // The graph owns the output for as long as it lives.
-    let owned = std::mem::replace(output, rig.gpu.pinned(0)?);
-    let captured = rig.gpu.capture_with(owned, |capture, output| {
-        Lanes::of_capture(rig, capture)?.enqueue(variant, &rig.pinned_input, output)
+    let owned = std::mem::replace(output, workload.gpu.pinned(0)?);
+    let captured = workload.gpu.capture_with(owned, |capture, output| {
+        BatchStreams::of_capture(workload, capture)?.enqueue(
+            variant,
+            &workload.pinned_input,
+            output,
+        )
     });
     match captured {
         Ok(mut graph) => {
-            let sample = replay(rig, &mut graph, variant.size, pace);
+            let timing = replay(workload, &mut graph, variant.size, pace);
             *output = graph.into_inner();
-            sample
+            timing
         }
         Err(rejected) => {
             let (error, owned) = rejected.into_parts();
-            *output = owned.map_or_else(|| rig.gpu.pinned(rig.size()), Ok)?;
+            *output = owned.map_or_else(|| workload.gpu.pinned(workload.size()), Ok)?;
             Err(error.into())
         }
     }
 }
 
 fn replay(
-    rig: &Rig,
+    workload: &Workload,
     graph: &mut Graph<'_, Pinned<u8>>,
     size: usize,
     pace: Pace<'_>,
-) -> Outcome<Sample> {
+) -> Outcome<Timing> {
     let batch = |graph: &Graph<'_, Pinned<u8>>| {
-        rig.batch(|s| rig.tape.host(kind::GRAPH, 0, || s.queue(&rig.streams[0]).replay(graph)))
+        workload.batch(|s| {
+            workload.recorder.host(kind::GRAPH, 0, || s.queue(&workload.streams[0]).replay(graph))
+        })
     };
     // The first launch also sends the graph to the GPU.
     batch(graph)?;
-    rig.wipe(graph.buffers().slice_mut(..size)?)?;
-    let sample = rig.time(pace, || batch(graph))?;
-    rig.check(graph.buffers().slice(..size)?).map(|()| sample)
+    workload.wipe(graph.buffers().slice_mut(..size)?)?;
+    let timing = workload.time(pace, || batch(graph))?;
+    workload.check(graph.buffers().slice(..size)?).map(|()| timing)
 }

@@ -4,60 +4,63 @@
 use std::hint::black_box;
 use std::time::Instant;
 
-use super::chunked::Lanes;
-use crate::lab::Outcome;
+use super::chunked::BatchStreams;
 use crate::lab::check::same_bytes;
-use crate::lab::pipeline::rig::{Pace, Rig, Sample};
+use crate::lab::failure::Outcome;
+use crate::lab::pipeline::room::check_memory;
 use crate::lab::pipeline::variant::{Variant, Way};
-use crate::lab::pipeline::{check_memory, kind};
+use crate::lab::pipeline::workload::{Pace, Timing, Touches, Workload};
 use doorbell::driver::{Location, Managed, Result};
 use doorbell_host::page_size;
+use doorbell_run::pipeline::kind;
 
 pub fn run(
-    rig: &Rig,
+    workload: &Workload,
     memory: &mut Option<Managed<u8>>,
     variant: Variant,
     pace: Pace<'_>,
-) -> Outcome<Sample> {
+) -> Outcome<Timing> {
     let memory = match memory {
         Some(memory) => memory,
         None => {
             // The driver grants more than there is, and the kernel then kills the process.
-            check_memory(&rig.gpu, rig.size(), (1, 1))?;
-            memory.insert(rig.gpu.managed(rig.size())?)
+            check_memory(&workload.gpu, workload.size(), (1, 1))?;
+            memory.insert(workload.gpu.managed(workload.size())?)
         }
     };
     let prefetch = variant.way == Way::Prefetch;
-    memory.copy_from_slice(&rig.input);
+    memory.copy_from_slice(&workload.input);
     let (before, mut after) = (touch(memory), 0.0);
-    let sample = rig.time(pace, || batch(rig, memory, prefetch).map(|seconds| after = seconds))?;
-    if sample.batches > 1 {
+    let timing =
+        workload.time(pace, || batch(workload, memory, prefetch).map(|seconds| after = seconds))?;
+    if timing.batches > 1 {
         // Each has worked on the result of the last.
-        memory.copy_from_slice(&rig.input);
-        batch(rig, memory, prefetch)?;
+        memory.copy_from_slice(&workload.input);
+        batch(workload, memory, prefetch)?;
     }
-    same_bytes(memory, &rig.expected)?;
-    Ok(Sample { touches: Some([before, after]), ..sample })
+    same_bytes(memory, &workload.expected)?;
+    Ok(Timing { touches: Some(Touches { before, after }), ..timing })
 }
 
 /// Gives the seconds of the CPU's touch at its end.
-fn batch(rig: &Rig, memory: &mut Managed<u8>, prefetch: bool) -> Result<f64> {
+fn batch(workload: &Workload, memory: &mut Managed<u8>, prefetch: bool) -> Result<f64> {
     let lent = &mut *memory;
-    rig.batch(|s| {
-        let (lanes, data) = (Lanes::of_streams(rig, s, &rig.streams[..1]), s.managed(lent)?);
+    workload.batch(|s| {
+        let (streams, data) =
+            (BatchStreams::of_streams(workload, s, &workload.streams[..1]), s.managed(lent)?);
         if prefetch {
-            lanes.put(0, (kind::UPLOAD, 0), |queue| queue.prefetch(data, Location::Device))?;
+            streams.put(0, (kind::UPLOAD, 0), |queue| queue.prefetch(data, Location::Device))?;
         }
         // SAFETY: the slice has this length, and the kernel may work in place.
-        lanes.put(0, (kind::KERNEL, 0), |queue| unsafe {
-            rig.job.launch(queue, data, data, data.len())
+        streams.put(0, (kind::KERNEL, 0), |queue| unsafe {
+            workload.job.launch(queue, data, data, data.len())
         })?;
         if prefetch {
-            lanes.put(0, (kind::DOWNLOAD, 0), |queue| queue.prefetch(data, Location::Host))?;
+            streams.put(0, (kind::DOWNLOAD, 0), |queue| queue.prefetch(data, Location::Host))?;
         }
         Ok(())
     })?;
-    Ok(rig.tape.host(kind::CPU, 0, || touch(memory)))
+    Ok(workload.recorder.host(kind::CPU, 0, || touch(memory)))
 }
 
 /// The seconds that it takes to read one byte of each page.

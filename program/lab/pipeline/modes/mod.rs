@@ -8,27 +8,32 @@ mod stages;
 mod whole;
 
 use super::nvtx;
-use super::rig::{Outputs, Pace, Rig, Sample};
-use super::tape::Source;
+use super::recorder::Source;
 use super::variant::{Variant, Way};
+use super::workload::{Outputs, Pace, Timing, Workload};
 use crate::lab::check::same_bytes;
-use crate::lab::{Failure, Outcome};
+use crate::lab::failure::{Failure, Outcome};
 
-pub fn run(rig: &Rig, outputs: &mut Outputs, variant: Variant, pace: Pace<'_>) -> Outcome<Sample> {
-    let _range = nvtx::range(variant.id);
-    rig.tape.rewind(match variant.way {
+pub fn run(
+    workload: &Workload,
+    outputs: &mut Outputs,
+    variant: Variant,
+    pace: Pace<'_>,
+) -> Outcome<Timing> {
+    let _range = nvtx::range(variant.timed_as().id);
+    workload.recorder.reset(match variant.way {
         _ if !variant.recorded => Source::Off,
         Way::Graph => Source::Kernels,
         _ => Source::Events,
     });
     let outcome = match variant.way {
-        Way::Graph => graph::run(rig, &mut outputs.pinned, variant, pace),
-        Way::Faults | Way::Prefetch => managed::run(rig, &mut outputs.managed, variant, pace),
-        Way::Sync | Way::Pageable | Way::Copier => into_ordinary(rig, outputs, variant, pace),
-        _ => into_pinned(rig, outputs, variant, pace),
+        Way::Graph => graph::run(workload, &mut outputs.pinned, variant, pace),
+        Way::Faults | Way::Prefetch => managed::run(workload, &mut outputs.managed, variant, pace),
+        Way::Sync | Way::Pageable | Way::Copier => into_ordinary(workload, outputs, variant, pace),
+        _ => into_pinned(workload, outputs, variant, pace),
     };
     outcome.map_err(|failure| match failure {
-        Failure::Check(_) if rig.job.is_built_in() => {
+        Failure::Check(_) if workload.job.is_built_in() => {
             Failure::Check("the result is not what the CPU computes".into())
         }
         Failure::Check(_) => Failure::Check(
@@ -39,43 +44,46 @@ pub fn run(rig: &Rig, outputs: &mut Outputs, variant: Variant, pace: Pace<'_>) -
 }
 
 fn into_ordinary(
-    rig: &Rig,
+    workload: &Workload,
     outputs: &mut Outputs,
     variant: Variant,
     pace: Pace<'_>,
-) -> Outcome<Sample> {
+) -> Outcome<Timing> {
     let size = variant.size;
-    outputs.ordinary.resize(rig.size(), 0);
-    let (input, output) = (&rig.input[..size], &mut outputs.ordinary[..size]);
+    outputs.ordinary.resize(workload.size(), 0);
+    let (input, output) = (&workload.input[..size], &mut outputs.ordinary[..size]);
     output.fill(0);
-    rig.wipe_device(size)?;
-    let sample = if variant.way == Way::Copier {
-        let copier = outputs.copier.take().map_or_else(|| doorbell::Copier::new(&rig.gpu), Ok)?;
+    workload.wipe_device(size)?;
+    let timing = if variant.way == Way::Copier {
+        let copier =
+            outputs.copier.take().map_or_else(|| doorbell::Copier::new(&workload.gpu), Ok)?;
         let copier = outputs.copier.insert(copier);
-        rig.time(pace, || whole::copier(rig, copier, input, output))?
+        workload.time(pace, || whole::copier(workload, copier, input, output))?
     } else {
-        rig.time(pace, || chunked::on_streams(rig, variant, input, output))?
+        workload.time(pace, || chunked::on_streams(workload, variant, input, output))?
     };
-    same_bytes(output, &rig.expected[..size]).map(|()| sample)
+    same_bytes(output, &workload.expected[..size]).map(|()| timing)
 }
 
 fn into_pinned(
-    rig: &Rig,
+    workload: &Workload,
     outputs: &mut Outputs,
     variant: Variant,
     pace: Pace<'_>,
-) -> Outcome<Sample> {
-    let input = rig.pinned_input.slice(..variant.size)?;
+) -> Outcome<Timing> {
+    let input = workload.pinned_input.slice(..variant.size)?;
     let output = outputs.pinned.slice_mut(..variant.size)?;
-    rig.wipe(output)?;
-    let sample = match variant.way {
-        Way::Alone(stage) => stages::run(rig, stage, variant, output)?,
-        Way::Zerocopy => rig.time(pace, || whole::zerocopy(rig, variant, input, output))?,
-        Way::Producer => {
-            producer::make_ring(rig, variant, &mut outputs.ring)?;
-            rig.time(pace, || producer::batch(rig, variant, &mut outputs.ring, output))?
+    workload.wipe(output)?;
+    let timing = match variant.way {
+        Way::Alone(stage) => stages::run(workload, stage, variant, output)?,
+        Way::Zerocopy => {
+            workload.time(pace, || whole::zerocopy(workload, variant, input, output))?
         }
-        _ => rig.time(pace, || chunked::on_streams(rig, variant, input, output))?,
+        Way::Producer => {
+            producer::make_ring(workload, variant, &mut outputs.ring)?;
+            workload.time(pace, || producer::batch(workload, variant, &mut outputs.ring, output))?
+        }
+        _ => workload.time(pace, || chunked::on_streams(workload, variant, input, output))?,
     };
-    rig.check(output).map(|()| sample)
+    workload.check(output).map(|()| timing)
 }

@@ -4,12 +4,13 @@
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::time::Instant;
 
-use super::chunked::Lanes;
-use crate::lab::pipeline::rig::Rig;
-use crate::lab::pipeline::tape::Lane;
+use super::chunked::BatchStreams;
+use crate::lab::pipeline::job::WORD;
+use crate::lab::pipeline::recorder::Track;
 use crate::lab::pipeline::variant::Variant;
-use crate::lab::pipeline::{WORD, kind};
+use crate::lab::pipeline::workload::Workload;
 use doorbell::driver::{DeviceBuffer, Pinned, Result, Ticket};
+use doorbell_run::pipeline::kind;
 
 const SLOTS: usize = 4;
 
@@ -17,26 +18,26 @@ type Uploading = Ticket<(Pinned<u8>, DeviceBuffer<u8>)>;
 /// A buffer, and when its filling began and ended.
 type Filled = (Pinned<u8>, Instant, Instant);
 
-pub fn make_ring(rig: &Rig, variant: Variant, ring: &mut Vec<Pinned<u8>>) -> Result<()> {
+pub fn make_ring(workload: &Workload, variant: Variant, ring: &mut Vec<Pinned<u8>>) -> Result<()> {
     let size = (variant.size / WORD).div_ceil(variant.chunks) * WORD;
     ring.retain(|slot| slot.len() >= size);
     while ring.len() < SLOTS.min(variant.chunks) {
-        ring.push(rig.gpu.pinned(size)?);
+        ring.push(workload.gpu.pinned(size)?);
     }
     Ok(())
 }
 
 pub fn batch(
-    rig: &Rig,
+    workload: &Workload,
     variant: Variant,
     ring: &mut Vec<Pinned<u8>>,
     output: &mut [u8],
 ) -> Result<()> {
     let ((send_filled, filled), (send_uploading, uploading)) = (channel(), channel());
-    let input = &rig.input[..];
+    let input = &workload.input[..];
     std::thread::scope(|threads| {
         let producer = threads.spawn(move || produce(input, variant, ring, send_filled, uploading));
-        let consumed = consume(rig, variant, filled, send_uploading, output);
+        let consumed = consume(workload, variant, filled, send_uploading, output);
         producer.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)).and(consumed)
     })
 }
@@ -69,28 +70,30 @@ fn produce(
 }
 
 fn consume(
-    rig: &Rig,
+    workload: &Workload,
     variant: Variant,
     filled: Receiver<Filled>,
     uploading: Sender<Uploading>,
     mut output: &mut [u8],
 ) -> Result<()> {
-    rig.batch(move |s| {
-        let lanes = Lanes::of_streams(rig, s, &rig.streams);
+    workload.batch(move |s| {
+        let streams = BatchStreams::of_streams(workload, s, &workload.streams);
         for (chunk, range) in variant.ranges().enumerate() {
-            let Ok((slot, start, end)) = rig.tape.host(kind::WAIT, chunk, || filled.recv()) else {
+            let Ok((slot, start, end)) =
+                workload.recorder.host(kind::WAIT, chunk, || filled.recv())
+            else {
                 break;
             };
-            rig.tape.note(Lane::Producer.label(kind::CPU, chunk), start, end);
-            let held = (slot, rig.device_input.part(range.clone())?);
-            let ticket = lanes.put(0, (kind::UPLOAD, chunk), |_| {
-                Ok(rig.streams[0]
+            workload.recorder.note(Track::Producer.label(kind::CPU, chunk), start, end);
+            let held = (slot, workload.device_input.part(range.clone())?);
+            let ticket = streams.put(0, (kind::UPLOAD, chunk), |_| {
+                Ok(workload.streams[0]
                     .submit(held, |queue, (slot, to)| queue.upload(slot.slice(..to.len())?, to))?)
             })?;
             let _ = uploading.send(ticket);
             let part;
             (part, output) = output.split_at_mut(range.len());
-            lanes.finish_chunk((chunk, range), variant.passes, part)?;
+            streams.finish_chunk((chunk, range), variant.passes, part)?;
         }
         Ok(())
     })

@@ -1,4 +1,4 @@
-//! Line charts. A series has a colour and a marker, so that neither need be told apart alone, and
+//! Line charts. A curve has a colour and a marker, so that neither need be told apart alone, and
 //! each run after the first has its own dashes.
 
 mod axis;
@@ -9,9 +9,9 @@ use plotters::style::text_anchor::{HPos, Pos, VPos};
 
 pub use axis::{Axis, Scale};
 
-use super::Shown;
-use super::blocks::Blocks;
-use crate::lab::Unit;
+use super::shown::Shown;
+use crate::report::html::blocks::Blocks;
+use doorbell_run::{Figure, Unit};
 
 /// From Okabe and Ito's palette for colour-blind readers.
 const COLOURS: [RGBColor; 4] =
@@ -24,7 +24,7 @@ const FONT: (&str, u32) = ("sans-serif", 15);
 /// Lines with more points than this have no markers.
 const MOST_MARKERS: usize = 40;
 
-pub struct Series {
+pub struct Curve {
     pub name: String,
     pub style: usize,
     pub run: usize,
@@ -36,8 +36,8 @@ pub struct Chart {
     /// Each axis has a name with its unit.
     pub x: (&'static str, Scale),
     pub y: (&'static str, Scale),
-    pub series: Vec<Series>,
-    /// Levels that no series can pass.
+    pub curves: Vec<Curve>,
+    /// Levels that no curve can pass.
     pub limits: Vec<(String, f64)>,
     /// Named stretches of x.
     pub bands: Vec<(String, f64, f64)>,
@@ -46,14 +46,14 @@ pub struct Chart {
 
 #[derive(Template)]
 #[template(path = "chart.html")]
-struct Figure<'a> {
+struct ChartBlock<'a> {
     chart: &'a Chart,
     svg: String,
 }
 
 type Drawn<T> = Result<T, Box<dyn std::error::Error>>;
 
-impl Series {
+impl Curve {
     fn colour(&self) -> RGBColor {
         COLOURS[self.style % COLOURS.len()]
     }
@@ -79,19 +79,19 @@ impl Chart {
         x: (&'static str, Scale),
         y: (&'static str, Scale),
     ) -> Self {
-        let (series, limits, bands) = Default::default();
-        Self { title: title.into(), x, y, series, limits, bands, wide: false }
+        let (curves, limits, bands) = Default::default();
+        Self { title: title.into(), x, y, curves, limits, bands, wide: false }
     }
 
-    /// Adds each run's sweep of each id, as `(id, name)`, in `unit`.
-    pub fn sweeps(mut self, runs: &[Shown<'_>], unit: Unit, ids: &[(&str, &str)]) -> Self {
-        for (style, (id, name)) in ids.iter().enumerate() {
+    /// Adds each run's sweep of each figure, under its name, in `unit`.
+    pub fn sweeps(mut self, runs: &[Shown<'_>], unit: Unit, named: &[(Figure, &str)]) -> Self {
+        for (style, &(figure, name)) in named.iter().enumerate() {
             for shown in runs {
-                let points = shown.run.results.sweep(id);
+                let points = shown.run.results.sweep(figure);
                 let points = points
                     .map(|found| (found.size as f64, unit.of_seconds(found.seconds(), found.size)));
                 let (name, run) = (shown.tagged(name), shown.index);
-                self.series.push(Series { name, style, run, points: points.collect() });
+                self.curves.push(Curve { name, style, run, points: points.collect() });
             }
         }
         self
@@ -100,23 +100,23 @@ impl Chart {
     /// Adds it to the page, if it has anything to draw.
     pub fn add_to(mut self, blocks: &mut Blocks) {
         let (x, y) = (self.x.1, self.y.1);
-        for series in &mut self.series {
-            series.points.retain(|point| x.admits(point.0) && y.admits(point.1));
-            series.points.sort_by(|a, b| a.0.total_cmp(&b.0));
+        for curve in &mut self.curves {
+            curve.points.retain(|point| x.admits(point.0) && y.admits(point.1));
+            curve.points.sort_by(|a, b| a.0.total_cmp(&b.0));
         }
-        self.series.retain(|series| !series.points.is_empty());
+        self.curves.retain(|curve| !curve.points.is_empty());
         self.limits.retain(|(_, level)| y.admits(*level));
         self.bands.retain(|(_, start, end)| x.admits(*start) && x.admits(*end));
-        if !self.series.is_empty() {
+        if !self.curves.is_empty() {
             match self.svg() {
-                Ok(svg) => blocks.add(Figure { chart: &self, svg }),
+                Ok(svg) => blocks.add(ChartBlock { chart: &self, svg }),
                 Err(error) => blocks.fail(error),
             }
         }
     }
 
     fn svg(&self) -> Drawn<String> {
-        let points = || self.series.iter().flat_map(|series| &series.points);
+        let points = || self.curves.iter().flat_map(|curve| &curve.points);
         let x = Axis::new(self.x.1, points().map(|point| point.0));
         let levels = self.limits.iter().map(|(_, level)| *level);
         let y = Axis::new(self.y.1, points().map(|point| point.1).chain(levels));
@@ -151,14 +151,14 @@ impl Chart {
             let ends = [(x.low, *level), (x.high, *level)];
             plot.draw_series(DashedLineSeries::new(ends, 3, 3, BLACK.stroke_width(1)))?;
         }
-        for series in &self.series {
-            let (points, colour) = (|| series.points.iter().copied(), series.colour());
+        for curve in &self.curves {
+            let (points, colour) = (|| curve.points.iter().copied(), curve.colour());
             let (line, fill) = (colour.stroke_width(2), colour.filled());
-            match series.dashes() {
+            match curve.dashes() {
                 (_, 0) => plot.draw_series(LineSeries::new(points(), line)),
                 (dash, gap) => plot.draw_series(DashedLineSeries::new(points(), dash, gap, line)),
             }?;
-            match series.marker() {
+            match curve.marker() {
                 "" => continue,
                 "●" => plot.draw_series(points().map(|at| Circle::new(at, 3, fill))),
                 "▲" => plot.draw_series(points().map(|at| TriangleMarker::new(at, 5, fill))),

@@ -8,10 +8,10 @@ use std::collections::BTreeMap;
 use std::time::Instant;
 
 use super::nvtx;
-use super::records::{Row, Span, kind, rounded};
 use doorbell::driver::{
     DeviceBuffer, Event, EventFlags, Grid, Kernel, Module, Queue, Result, Stream,
 };
+use doorbell_run::pipeline::{Row, Span, kind, rounded};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Source {
@@ -23,7 +23,7 @@ pub enum Source {
 
 /// A row of the timeline.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Lane {
+pub enum Track {
     Producer,
     Host,
     Stream(usize),
@@ -31,19 +31,19 @@ pub enum Lane {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Label {
-    pub lane: Lane,
+pub struct SpanLabel {
+    pub track: Track,
     pub kind: &'static str,
     pub chunk: usize,
 }
 
-impl Lane {
-    pub fn label(self, kind: &'static str, chunk: usize) -> Label {
-        Label { lane: self, kind, chunk }
+impl Track {
+    pub fn label(self, kind: &'static str, chunk: usize) -> SpanLabel {
+        SpanLabel { track: self, kind, chunk }
     }
 }
 
-pub struct Tape {
+pub struct Recorder {
     source: Cell<Source>,
     stream: Stream,
     /// Point 0 is the origin, and operation n lies between points 2n + 1 and 2n + 2.
@@ -52,12 +52,12 @@ pub struct Tape {
     stamp: Kernel,
     origin: Cell<Instant>,
     queued: Cell<Instant>,
-    operations: RefCell<Vec<Label>>,
-    calls: RefCell<Vec<(Label, Instant, Instant)>>,
+    operations: RefCell<Vec<SpanLabel>>,
+    calls: RefCell<Vec<(SpanLabel, Instant, Instant)>>,
 }
 
-impl Tape {
-    /// A tape with room for so many operations, so that recording creates nothing.
+impl Recorder {
+    /// A recorder with room for so many operations, so that recording creates nothing.
     pub fn new(stream: &Stream, module: &Module, operations: usize) -> Result<Self> {
         let (gpu, points) = (stream.gpu(), 2 * operations + 1);
         Ok(Self {
@@ -73,7 +73,7 @@ impl Tape {
         })
     }
 
-    pub fn rewind(&self, source: Source) {
+    pub fn reset(&self, source: Source) {
         self.source.set(source);
         self.operations.borrow_mut().clear();
     }
@@ -100,7 +100,7 @@ impl Tape {
     pub fn gpu<'q, T>(
         &'q self,
         queue: Queue<'q>,
-        label: Label,
+        label: SpanLabel,
         enqueue: impl FnOnce() -> Result<T>,
     ) -> Result<T> {
         if self.source.get() == Source::Off {
@@ -121,12 +121,12 @@ impl Tape {
         }
         let start = Instant::now();
         let value = work();
-        self.note(Lane::Host.label(kind, chunk), start, Instant::now());
+        self.note(Track::Host.label(kind, chunk), start, Instant::now());
         value
     }
 
     /// Records something that a thread has timed for itself.
-    pub fn note(&self, label: Label, start: Instant, end: Instant) {
+    pub fn note(&self, label: SpanLabel, start: Instant, end: Instant) {
         if self.source.get() != Source::Off {
             self.calls.borrow_mut().push((label, start, end));
         }
@@ -135,7 +135,7 @@ impl Tape {
     /// Records the wait from `queued`, when the batch's last call returned, until now.
     pub fn waited_since(&self, queued: Instant) {
         self.queued.set(queued);
-        self.note(Lane::Host.label(kind::WAIT, 0), queued, Instant::now());
+        self.note(Track::Host.label(kind::WAIT, 0), queued, Instant::now());
     }
 
     /// The seconds from the start until everything was queued.
@@ -161,24 +161,24 @@ impl Tape {
         let on_gpu = operations.iter().zip(points[1..].chunks(2));
         let us = |time: Instant| (time - self.origin.get()).as_secs_f64() * 1e6;
         let on_cpu = calls.iter().map(|(label, start, end)| (label, us(*start), us(*end)));
-        let mut lanes = BTreeMap::<_, Vec<_>>::new();
+        let mut tracks = BTreeMap::<_, Vec<_>>::new();
         for (label, start, end) in on_gpu.map(|(label, at)| (label, at[0], at[1])).chain(on_cpu) {
-            lanes.entry(label.lane).or_default().push(Span {
+            tracks.entry(label.track).or_default().push(Span {
                 kind: label.kind.into(),
                 chunk: label.chunk as u64,
                 start_us: rounded(start),
                 end_us: rounded(end),
             });
         }
-        let row = |(lane, spans)| {
-            let (name, host) = match lane {
-                Lane::Producer => ("producer".into(), true),
-                Lane::Host => ("host".into(), true),
-                Lane::Stream(index) => (format!("stream {}", index + 1), false),
-                Lane::Legacy => ("legacy".into(), false),
+        let row = |(track, spans)| {
+            let (name, host) = match track {
+                Track::Producer => ("producer".into(), true),
+                Track::Host => ("host".into(), true),
+                Track::Stream(index) => (format!("stream {}", index + 1), false),
+                Track::Legacy => ("legacy".into(), false),
             };
             Row { name, host, spans }
         };
-        Ok(lanes.into_iter().map(row).collect())
+        Ok(tracks.into_iter().map(row).collect())
     }
 }

@@ -2,6 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
+/// How many numbers of chunks one run compares.
+pub const MOST_CHUNK_COUNTS: usize = 32;
+
 /// These stand at the top level of the file.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Records {
@@ -129,6 +132,6 @@ pub struct Frames {
 }
 
 /// Three decimals are finer than any of the clocks and sensors, and keep the file short.
-pub(super) fn rounded(value: f64) -> f64 {
+pub fn rounded(value: f64) -> f64 {
     (value * 1e3).round() / 1e3
 }

@@ -1,17 +1,36 @@
 //! Advice turns with the figures, and cites them.
 
-use crate::report::advice::{Advice, advise, text};
-use serde_json::Value;
+use super::{Advice, advise, text};
+use doorbell_run::figures::pipeline::{
+    ITERATION_GRAPH, ITERATION_STREAMS, PINNED, REUSE_COPIED, REUSE_ZEROCOPY, STREAMS,
+};
+use doorbell_run::figures::staging;
+use doorbell_run::{Figure, Measurement, Run};
+use serde_json::{Value, json};
 
-use crate::sample::{MIB, measured, parse, run_with};
+const MIB: u64 = 1 << 20;
+
+/// A measurement with a spread of 2% each way.
+fn measured(figure: Figure, size: u64, median: f64) -> Value {
+    let point = figure.at(size as usize);
+    json!(Measurement::new(point, [0.98 * median, median, 1.02 * median], 9))
+}
+
+fn run_with(measurements: Vec<Value>) -> Value {
+    json!({ "format": 1, "machine": { "gpu": "Made-up GPU" }, "measurements": measurements })
+}
+
+fn parse(run: &Value) -> Run {
+    Run::parse(run.to_string().as_bytes()).unwrap()
+}
 
 fn only(measurements: Vec<Value>) -> Advice {
     let [advice] = advise(&parse(&run_with(measurements))).try_into().unwrap();
     advice
 }
 
-fn sweep(id: &str, unit: &str, points: &[(u64, f64)]) -> Vec<Value> {
-    points.iter().map(|&(size, median)| measured(id, size, unit, median)).collect()
+fn sweep(figure: Figure, points: &[(u64, f64)]) -> Vec<Value> {
+    points.iter().map(|&(size, median)| measured(figure, size, median)).collect()
 }
 
 #[test]
@@ -23,8 +42,8 @@ fn no_figures_give_no_advice() {
 fn pinning_is_advised_from_the_size_at_which_it_wins() {
     let with_pinned = |rates: [f64; 3]| {
         let at = |rates: [f64; 3]| [(4096, rates[0]), (MIB, rates[1]), (64 * MIB, rates[2])];
-        let pageable = sweep("staging/upload/pageable", "GB/s", &at([1.0, 5.0, 8.0]));
-        only([pageable, sweep("staging/upload/pinned", "GB/s", &at(rates))].concat())
+        let pageable = sweep(staging::UPLOAD_PAGEABLE, &at([1.0, 5.0, 8.0]));
+        only([pageable, sweep(staging::UPLOAD_PINNED, &at(rates))].concat())
     };
     let linked = with_pinned([1.0, 30.0, 50.0]);
     assert_eq!(linked.action, "From 1 MiB up, copy from pinned memory.");
@@ -35,12 +54,13 @@ fn pinning_is_advised_from_the_size_at_which_it_wins() {
 #[test]
 fn registering_pays_after_its_cost_is_saved() {
     let with = |register, registered| {
-        let ids =
-            ["staging/reuse/register", "staging/reuse/registered-copy", "staging/split/driver"];
+        let figures =
+            [staging::REUSE_REGISTER, staging::REUSE_REGISTERED_COPY, staging::SPLIT_DRIVER];
         only(
-            ids.iter()
+            figures
+                .into_iter()
                 .zip([register, registered, 10.0])
-                .map(|(id, ms)| measured(id, MIB, "ms", ms))
+                .map(|(figure, ms)| measured(figure, MIB, ms))
                 .collect(),
         )
     };
@@ -52,9 +72,9 @@ fn registering_pays_after_its_cost_is_saved() {
 #[test]
 fn reuse_decides_between_zero_copy_and_a_copy() {
     let with_zerocopy = |each: f64| {
-        let copied = sweep("pipeline/reuse/copied", "ms", &[(1, 5.0), (4, 5.5), (16, 7.0)]);
+        let copied = sweep(REUSE_COPIED, &[(1, 5.0), (4, 5.5), (16, 7.0)]);
         let zerocopy = [1, 4, 16].map(|passes| (passes, each * passes as f64));
-        only([copied, sweep("pipeline/reuse/zerocopy", "ms", &zerocopy)].concat()).action
+        only([copied, sweep(REUSE_ZEROCOPY, &zerocopy)].concat()).action
     };
     assert!(with_zerocopy(3.0).contains("4 times or more"));
     assert!(with_zerocopy(9.0).contains("even for one pass"));
@@ -64,11 +84,8 @@ fn reuse_decides_between_zero_copy_and_a_copy() {
 #[test]
 fn a_graph_is_advised_only_for_the_chunks_at_which_it_wins() {
     let with_graph = |small| {
-        let streams = sweep("pipeline/iteration/streams", "us", &[(4096, 200.0), (MIB, 450.0)]);
-        only(
-            [streams, sweep("pipeline/iteration/graph", "us", &[(4096, small), (MIB, 449.0)])]
-                .concat(),
-        )
+        let streams = sweep(ITERATION_STREAMS, &[(4096, 200.0), (MIB, 450.0)]);
+        only([streams, sweep(ITERATION_GRAPH, &[(4096, small), (MIB, 449.0)])].concat())
     };
     let advice = with_graph(100.0);
     assert!(advice.action.contains("4 KiB or smaller") && !advice.depends_on_link);
@@ -77,8 +94,7 @@ fn a_graph_is_advised_only_for_the_chunks_at_which_it_wins() {
 
 #[test]
 fn the_note_on_the_link_suits_the_machine() {
-    let pair =
-        vec![measured("pipeline/pinned", 1, "ms", 9.0), measured("pipeline/streams", 8, "ms", 4.0)];
+    let pair = vec![measured(PINNED, 1, 9.0), measured(STREAMS, 8, 4.0)];
     let mut run = run_with(pair);
     assert!(text(&parse(&run)).contains("there being a PCIe link"));
     run["machine"]["integrated"] = true.into();

@@ -2,7 +2,8 @@
 
 use std::collections::HashMap;
 
-use super::records::{Span, Timeline, kind, rounded};
+use crate::figures::pipeline::FAMILY;
+use crate::pipeline::{Span, Timeline, kind, rounded};
 
 /// Less than this share is the blur of the timestamps.
 const NONE: f64 = 0.05;
@@ -25,7 +26,7 @@ impl Timeline {
 
     /// The name of its mode: the id without `pipeline/`.
     pub fn mode(&self) -> &str {
-        self.id.strip_prefix("pipeline/").unwrap_or(&self.id)
+        FAMILY.short_name(&self.id)
     }
 
     fn spans(&self, host: bool) -> impl Iterator<Item = &Span> {
@@ -56,7 +57,7 @@ impl Timeline {
     }
 
     /// Stores what [`Timeline::measure_overlap`] finds, for readers of the JSON.
-    pub(super) fn analysed(self) -> Self {
+    pub fn analysed(self) -> Self {
         let Overlap { overlap, idle, cause } = self.measure_overlap();
         Self { overlap: Some(rounded(overlap)), idle: Some(rounded(idle)), cause, ..self }
     }

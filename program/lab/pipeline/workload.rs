@@ -2,23 +2,24 @@
 
 use std::time::{Duration, Instant};
 
-use super::Options;
 use super::job::{Job, random_elements};
-use super::options::{BUFFERS, DEFAULT_SIZE};
-use super::tape::Tape;
+use super::options::{BUFFERS, DEFAULT_SIZE, Options};
+use super::recorder::Recorder;
 use crate::lab::check::Checker;
-use crate::lab::{Lab, Outcome, timed};
+use crate::lab::failure::Outcome;
+use crate::lab::harness::{Lab, timed};
 use doorbell::driver::{
     DeviceBuffer, Event, EventFlags, Gpu, Managed, Pinned, PinnedSlice, Result, Scope, Stream,
     StreamFlags,
 };
 use doorbell::transfer::Copier;
+use doorbell_run::figures::pipeline::SIZE;
 
 /// What the modes only read, or write in device memory.
-pub struct Rig {
+pub struct Workload {
     pub gpu: Gpu,
     pub job: Job,
-    pub tape: Tape,
+    pub recorder: Recorder,
     pub streams: Vec<Stream>,
     /// As many again, which take turns with the legacy stream.
     pub blocking_streams: Vec<Stream>,
@@ -56,16 +57,23 @@ impl Pace<'_> {
     pub const ONCE: Pace<'static> = Pace { hold: Duration::ZERO, go_on: &|| Ok(()) };
 }
 
+/// The time of one batch, or of as many as filled a hold.
 #[derive(Clone, Copy, Debug)]
-pub struct Sample {
+pub struct Timing {
     pub start: Instant,
     pub seconds: f64,
     pub batches: u64,
-    /// For managed memory, the seconds that the CPU took to touch it before and after.
-    pub touches: Option<[f64; 2]>,
+    pub touches: Option<Touches>,
 }
 
-impl Rig {
+/// The seconds that the CPU took to touch managed memory, before and after a batch.
+#[derive(Clone, Copy, Debug)]
+pub struct Touches {
+    pub before: f64,
+    pub after: f64,
+}
+
+impl Workload {
     pub fn new(lab: &mut Lab<'_>, options: &Options) -> Outcome<(Self, Outputs)> {
         let gpu = lab.gpu;
         let allocate = |size| {
@@ -74,7 +82,7 @@ impl Rig {
         };
         let (size, buffers) = match options.size {
             Some(size) => (size, allocate(size)?),
-            None => lab.fit("pipeline/size", DEFAULT_SIZE, BUFFERS, allocate)?,
+            None => lab.fit(SIZE, DEFAULT_SIZE, BUFFERS, allocate)?,
         };
         let ([device_input, device_output, device_expected], mut pinned_input, pinned) = buffers;
         let streams_with = |flags| {
@@ -86,10 +94,10 @@ impl Rig {
         let module = gpu.load_ptx(crate::lab::kernels::PIPELINE)?;
         let input = random_elements(size);
         pinned_input.copy_from_slice(&input);
-        let mut rig = Self {
+        let mut workload = Self {
             gpu: gpu.clone(),
             job: Job::new(gpu, &module, options.kernel.as_ref().map(|(kernel, _)| kernel))?,
-            tape: Tape::new(&streams[0], &module, 4 * options.most_chunks())?,
+            recorder: Recorder::new(&streams[0], &module, 4 * options.most_chunks())?,
             streams,
             blocking_streams: streams_with(StreamFlags::empty())?,
             legacy_stream: gpu.legacy_stream(),
@@ -105,13 +113,13 @@ impl Rig {
         };
         let work = match options.work {
             Some(work) => work,
-            None if rig.job.is_built_in() => rig.match_work_to_a_copy()?,
+            None if workload.job.is_built_in() => workload.match_work_to_a_copy()?,
             None => 1,
         };
-        rig.set_work(work)?;
+        workload.set_work(work)?;
         let outputs =
             Outputs { pinned, ordinary: Vec::new(), ring: Vec::new(), managed: None, copier: None };
-        Ok((rig, outputs))
+        Ok((workload, outputs))
     }
 
     pub fn size(&self) -> usize {
@@ -168,7 +176,7 @@ impl Rig {
         })
     }
 
-    /// [`Rig::wipe_device`], and a pinned output too. DMA leaves none of it in the CPU's caches.
+    /// [`Workload::wipe_device`], and a pinned output too. DMA leaves none of it in the CPU's caches.
     pub fn wipe(&self, output: &mut PinnedSlice<u8>) -> Result<()> {
         self.wipe_device(output.len())?;
         self.streams[0].download_sync(self.device_output.slice(..output.len())?, output)
@@ -184,19 +192,19 @@ impl Rig {
         enqueue: impl for<'s> FnOnce(&'s Scope<'s, 'env>) -> Result<()>,
     ) -> Result<()> {
         let queued = self.gpu.scope(|s| enqueue(s).map(|()| Instant::now()))?;
-        self.tape.waited_since(queued);
+        self.recorder.waited_since(queued);
         Ok(())
     }
 
     /// Times one batch, or as many as fill the hold.
-    pub fn time(&self, pace: Pace<'_>, mut batch: impl FnMut() -> Result<()>) -> Outcome<Sample> {
-        let (start, mut batches) = (self.tape.start()?, 0);
+    pub fn time(&self, pace: Pace<'_>, mut batch: impl FnMut() -> Result<()>) -> Outcome<Timing> {
+        let (start, mut batches) = (self.recorder.start()?, 0);
         loop {
             batch()?;
             batches += 1;
             let elapsed = start.elapsed();
             if elapsed >= pace.hold {
-                return Ok(Sample {
+                return Ok(Timing {
                     start,
                     seconds: elapsed.as_secs_f64(),
                     batches,

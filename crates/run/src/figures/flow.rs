@@ -1,0 +1,22 @@
+//! Streaming through rings and blocks.
+
+use crate::declare::declare;
+
+declare! {
+    family "flow";
+    measured {
+        ROUND_TRIP = "flow/round-trip", GBps by Bytes,
+            "host ring, a multiply on the GPU, host ring, in GB/s each way, by piece";
+        TEN_BLOCKS = "flow/ten-blocks", GBps by Bytes, "the same with ten multiplies in a row";
+        LATENCY_BUSY_MEDIAN = "flow/latency/busy/median", Us by Bytes,
+            "one piece from source to sink, straight after the one before";
+        LATENCY_BUSY_P99 = "flow/latency/busy/p99", Us by Bytes, "the 99th percentile of that";
+        LATENCY_IDLE_MEDIAN = "flow/latency/idle/median", Us by Bytes,
+            "one piece from source to sink, when the flow's threads are asleep";
+        LATENCY_IDLE_P99 = "flow/latency/idle/p99", Us by Bytes, "the 99th percentile of that";
+    }
+    derived {
+        TEN_BLOCKS_LINK_TRAFFIC = "flow/ten-blocks/link-traffic", "x",
+            "the bytes over the link with ten multiplies, for each byte with one";
+    }
+}

@@ -1,0 +1,32 @@
+//! The run file: its schema, its reader and writer, the [`figures`] that doorbell puts in it, and
+//! the rules for which of them can be trusted. docs/run-file.md describes the file.
+//!
+//! It is a part of `doorbell`, and its API may change in any release.
+
+mod conclusion;
+mod declare;
+mod doubt;
+pub mod figures;
+mod headline;
+mod json;
+mod overlap;
+pub mod pipeline;
+mod reason;
+mod results;
+mod run;
+mod scenes;
+mod screen;
+mod unit;
+mod withhold;
+
+pub use conclusion::{Conclusion, PageKind, StreamState, Wait};
+pub use declare::{DerivedFigure, Family, Figure, Label, Point, SizeKind};
+pub use doubt::Doubt;
+pub use headline::Headline;
+pub use overlap::Overlap;
+pub use reason::{Limit, Memory, Reason};
+pub use results::{Derived, Measurement, Results, Sharing, Skipped};
+pub use run::{FORMAT, MachineSummary, Run};
+pub use scenes::{Counts, SceneCounts};
+pub use screen::LINK_RATES;
+pub use unit::Unit;

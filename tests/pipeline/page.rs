@@ -104,3 +104,16 @@ fn no_number_breaks_a_view() {
         }
     }
 }
+
+#[test]
+fn an_unknown_id_is_kept_and_shown_even_in_a_known_family() {
+    let ids = ["python/upload/ours", "staging/upload/later", "pipeline/later"];
+    let mut run = run_with(ids.map(|id| measured(id, MIB, "GB/s", 9.0)).into());
+    run["derived"] = json!([{ "id": "launch/later", "value": 2, "unit": "x", "text": "Twice." }]);
+    run["skipped"] = json!([{ "id": "later/still", "reason": "a later reason" }]);
+    for view in [page(&[&run]), text(&run), report(&[&run], |command| command.arg("--json"))] {
+        for expected in ids.into_iter().chain(["Twice.", "a later reason"]) {
+            assert!(view.contains(expected), "{expected} is not in {view}");
+        }
+    }
+}

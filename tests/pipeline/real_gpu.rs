@@ -2,13 +2,13 @@
 
 use std::fs;
 
-use crate::support::{doorbell, on_real_gpu};
+use crate::support::{doorbell, require_real_gpu};
 use crate::{QUICK, failure_of, run_of};
 
 #[test]
 #[ignore = "needs a GPU"]
 fn streams_overlap_and_the_traps_do_not() {
-    assert!(on_real_gpu(), "set DOORBELL_TEST_GPU=1");
+    require_real_gpu();
     // A pageable batch varies by a tenth or more, so its median needs many samples.
     let args = "pipeline --hold 0 --samples 25 --chunks 16 --mode streams,pageable,default-stream";
     let results = run_of(doorbell().args(args.split(' '))).results;
@@ -25,7 +25,7 @@ fn streams_overlap_and_the_traps_do_not() {
 #[test]
 #[ignore = "needs a GPU"]
 fn a_users_cuda_c_is_checked_against_sync() {
-    assert!(on_real_gpu(), "set DOORBELL_TEST_GPU=1");
+    require_real_gpu();
     let file = tempfile::Builder::new().suffix(".cu").tempfile().unwrap();
     let command = |count: &str, value: &str| {
         let source = format!(

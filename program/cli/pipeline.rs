@@ -21,7 +21,7 @@ use crate::lab::{self};
 use doorbell::measure::Turns;
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-enum Workload {
+enum WorkloadKind {
     /// One kernel over an array, in each mode
     Array,
     /// A square matrix of floats, frame after frame
@@ -34,7 +34,7 @@ enum Workload {
 )]
 pub struct Args {
     #[arg(long, value_enum, default_value = "array")]
-    workload: Workload,
+    workload: WorkloadKind,
     /// Take exactly this many samples of each figure; for transpose, frames [default there: 500]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
     samples: Option<u32>,
@@ -100,12 +100,12 @@ impl ArrayArgs {
 impl Args {
     /// Fails on whatever can be known to be wrong with no GPU.
     fn check(&self, common: &Common) -> Result<(), Failure> {
-        if self.workload == Workload::Transpose && self.array != ArrayArgs::default() {
+        if self.workload == WorkloadKind::Transpose && self.array != ArrayArgs::default() {
             return Err(Failure::input(
                 "--workload transpose takes --side and --samples, and none of the array's options",
             ));
         }
-        if self.workload == Workload::Array && self.side.is_some() {
+        if self.workload == WorkloadKind::Array && self.side.is_some() {
             return Err(Failure::input("--side goes with --workload transpose"));
         }
         self.array.options().check().map_err(Failure::input)?;
@@ -124,8 +124,8 @@ pub fn run(args: &Args, common: &Common) -> Outcome {
     let mut options = args.array.options();
     let side = args.side.unwrap_or(4096) as usize;
     match args.workload {
-        Workload::Array => options.check_room(&gpu),
-        Workload::Transpose => check_memory(&gpu, side * side * WORD, transpose::BUFFERS),
+        WorkloadKind::Array => options.check_room(&gpu),
+        WorkloadKind::Transpose => check_memory(&gpu, side * side * WORD, transpose::BUFFERS),
     }
     .map_err(|error| match error {
         lab::failure::Failure::Skipped(_) => Failure::input(error),
@@ -140,8 +140,10 @@ pub fn run(args: &Args, common: &Common) -> Outcome {
     let finish = |measured: Measured| measured.finish(&args.views(), common);
     let measured = watchdog::guard(empty, &finish, |finished| {
         let step: Step<'_> = Box::new(|lab| match args.workload {
-            Workload::Array => schedule::run(lab, &options, finished),
-            Workload::Transpose => transpose::run(lab, side, args.samples.unwrap_or(500) as usize),
+            WorkloadKind::Array => schedule::run(lab, &options, finished),
+            WorkloadKind::Transpose => {
+                transpose::run(lab, side, args.samples.unwrap_or(500) as usize)
+            }
         });
         measure(&gpu, Settings::default(), sampler, vec![step])
     })?;

@@ -24,7 +24,7 @@ pub use declare::{DerivedFigure, Family, Figure, Label, Point, SizeKind};
 pub use doubt::Doubt;
 pub use headline::Headline;
 pub use overlap::Overlap;
-pub use reason::{Limit, Memory, Reason};
+pub use reason::{Limit, MemoryKind, Reason};
 pub use results::{Derived, Measurement, Results, Sharing, Skipped};
 pub use run::{FORMAT, MachineSummary, Run};
 pub use scenes::{Counts, SceneCounts};

@@ -20,7 +20,7 @@ pub enum Reason {
         buffers: u64,
         size: u64,
         free: u64,
-        memory: Memory,
+        memory: MemoryKind,
     },
     /// Only this share of a buffer got huge pages.
     FewHugePages {
@@ -51,7 +51,7 @@ pub enum Limit {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Memory {
+pub enum MemoryKind {
     Host,
     Device,
     /// An integrated GPU's, which is the host's too.
@@ -75,9 +75,9 @@ impl fmt::Display for Reason {
             }
             Self::NoRoom { buffers, size, free, memory } => {
                 let place = match memory {
-                    Memory::Host => "host",
-                    Memory::Device => "device",
-                    Memory::Shared => "shared",
+                    MemoryKind::Host => "host",
+                    MemoryKind::Device => "device",
+                    MemoryKind::Shared => "shared",
                 };
                 let [size, free, most] = [size, free, free / buffers.max(1)].map(bytes);
                 write!(

@@ -225,8 +225,8 @@ impl AddressRange {
     /// be mapped with [`Access::ReadWrite`].
     pub fn into_buffer<T: Pod>(self) -> Result<DeviceBuffer<T>, Rejected<Self>> {
         match self.slice::<T>(..).map(DeviceSlice::len) {
-            // SAFETY: `slice` has found it all mapped and writable, and nothing can unmap it now.
             Ok(len) => {
+                // SAFETY: `slice` has found it all mapped and writable, and nothing can unmap it now.
                 Ok(unsafe { DeviceBuffer::with_owner(&self.gpu.clone(), self.base, len, self) })
             }
             Err(error) => Err(Rejected::new(error, Some(self))),

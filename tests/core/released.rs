@@ -80,3 +80,21 @@ fn snapshots_keep_every_fact() {
         assert_holds(&read, facts, &file.display().to_string());
     });
 }
+
+/// 0.1.0's own `report --save` wrote some fields twice.
+#[test]
+fn a_run_that_is_read_and_saved_again_opens_with_each_field_once() {
+    each_json_file("runs", |file, saved| {
+        let (original, twice) = (fs::read_to_string(file).unwrap(), file.with_extension("twice"));
+        let again = format!(r#"{{"measurements":{},"#, saved["measurements"]);
+        fs::write(&twice, original.replacen('{', &again, 1)).unwrap();
+        let rewritten = |file: &std::path::Path| {
+            stdout_of(doorbell_without_driver().args(["report", "--json"]).arg(file))
+        };
+        let once = rewritten(file);
+        assert_eq!(once.matches(r#""measurements":"#).count(), 1, "{file:?}");
+        assert_eq!(rewritten(&twice), once);
+        fs::write(&twice, &once).unwrap();
+        assert_eq!(rewritten(&twice), once);
+    });
+}

@@ -17,12 +17,24 @@ impl Run {
         let bytes = bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(bytes);
         // The format is read first, since a newer one may not fit these types.
         match serde_json::from_slice::<Head>(bytes).map_err(explain)?.format {
-            FORMAT => serde_json::from_slice(bytes).map_err(explain),
+            FORMAT => Self::of_format_1(bytes).map_err(explain),
             0 => Err("it is not a run file (there is no format 0)".into()),
             newer => Err(format!(
                 "it is in format {newer}, and this doorbell reads format {FORMAT}; install a newer one"
             )),
         }
+    }
+
+    fn of_format_1(bytes: &[u8]) -> serde_json::Result<Self> {
+        // 0.1.0 wrote the results' fields twice when it saved a run that it had read. A `Value`
+        // takes that, but knows no line numbers for an error.
+        let mut run: Self = serde_json::from_slice(bytes).or_else(|error| {
+            serde_json::from_slice(bytes).and_then(serde_json::from_value).map_err(|_| error)
+        })?;
+        // serde leaves a copy of a flattened field's keys to `other` if that field flattens too.
+        let known = serde_json::to_value(&run.results)?;
+        run.other.retain(|key, _| known.get(key).is_none());
+        Ok(run)
     }
 
     /// One measurement a line, so that files can be read and compared as text.

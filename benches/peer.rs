@@ -13,7 +13,7 @@ use cudarc::driver::{
     CudaContext, CudaFunction, CudaSlice, CudaStream, DriverError, LaunchConfig, PushKernelArg,
 };
 use doorbell::driver::{DeviceSlice, Stream};
-use doorbell::measure::{Clock, Sample, Timer};
+use doorbell::measure::{Clock, TimeSample, Timer};
 use doorbell::{Copier, Gpu};
 use doorbell_run::figures::{launch, peer};
 use lab::check::{random_bytes, same_bytes};
@@ -76,7 +76,7 @@ impl PeerLaunch {
         })
     }
 
-    fn time(&mut self) -> Outcome<Sample> {
+    fn time(&mut self) -> Outcome<TimeSample> {
         let [a, b, c] = &mut self.buffers;
         let config =
             LaunchConfig { grid_dim: (1, 1, 1), block_dim: (1, 1, 1), shared_mem_bytes: 0 };

@@ -49,7 +49,7 @@ KERNEL copy_pieces(const Piece *pieces, u64 count) {
     }
 }
 
-// The layout and the protocol are described in src/lab/launch/mailbox.rs.
+// The layout and the protocol are described in examples/mailbox/mailbox.rs.
 const u32 DOORBELL = 0, FENCE = 16, EXITED = 32, RING = 48, SLOTS = 64;
 
 KERNEL serve_mailbox(volatile u64 *mailbox, u64 launch, u64 limit_ns) {

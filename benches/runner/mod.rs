@@ -38,7 +38,7 @@ pub fn run(experiments: &[Experiment]) -> ExitCode {
 
 /// Runs the variants in turns, which criterion cannot.
 fn print_run_file(experiments: &[Experiment], prefixes: Vec<String>) -> Ended {
-    let Some(gpu) = open_gpu() else { return Ok(()) };
+    let gpu = Gpu::open(0)?;
     let mut run = empty_run(&gpu)?;
     run.results = measure(&gpu, experiments, prefixes, &mut Turns::default())?;
     print!("{}", run.to_json()?);

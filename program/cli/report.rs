@@ -1,11 +1,11 @@
 //! `doorbell report`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use super::Common;
 use super::failure::{Failure, Outcome};
-use super::outputs::input;
+use super::outputs::{RUN, cannot_write, input, output};
 use super::views::Views;
 use crate::report::files::{bundled_run, read_run};
 use doorbell_run::Run;
@@ -36,8 +36,23 @@ pub fn run(args: &Args, common: &Common) -> Outcome {
         .into_iter()
         .chain(args.runs.iter().map(read))
         .collect::<Result<Vec<_>, _>>()?;
-    if args.views.save.is_some() && runs.len() > 1 {
-        return Err(Failure::input("--save writes one run, and several were given"));
+    if let Some(path) = &args.views.save {
+        check_save(path, &runs)?;
     }
     args.views.show(&runs, common).map(|()| ExitCode::SUCCESS)
+}
+
+/// This command measures nothing, so a run that it replaced would be lost for a copy of another,
+/// as by `report --save *.json`.
+fn check_save(path: &Path, runs: &[(String, Run)]) -> Result<(), Failure> {
+    let [(_, run)] = runs else {
+        return Err(Failure::input("--save writes one run, and several were given"));
+    };
+    let (save, json) = (output(path, RUN), |run: &Run| run.to_json().ok());
+    match save.would_replace().then(|| read_run(path)) {
+        Some(Ok(earlier)) if json(&earlier) != json(run) => {
+            Err(cannot_write(&save, "it holds another run. Name another file, or remove it first"))
+        }
+        _ => Ok(()),
+    }
 }

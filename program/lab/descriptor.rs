@@ -8,7 +8,7 @@ use super::experiment::Experiment;
 use super::failure::Outcome;
 use super::harness::Lab;
 use doorbell::driver::{Code, DeviceBuffer, Error, Pinned};
-use doorbell::measure::{Clock, Sample, Timer};
+use doorbell::measure::{Clock, TimeSample, Timer};
 use doorbell_host::units::{KIB, MIB};
 use doorbell_run::figures::descriptor;
 use doorbell_run::{Conclusion, StreamState};
@@ -72,7 +72,7 @@ impl Bench {
     }
 
     /// Uploads `count` pieces of `size`.
-    fn upload(&self, clock: Clock, size: usize, count: usize) -> Outcome<Sample> {
+    fn upload(&self, clock: Clock, size: usize, count: usize) -> Outcome<TimeSample> {
         let sample = self.timer.time(clock, |q| {
             let piece =
                 |at| q.upload(self.source.slice(at..at + size)?, self.target.slice(at..at + size)?);

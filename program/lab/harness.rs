@@ -8,7 +8,7 @@ use super::failure::{Failure, Outcome};
 use super::sampling::Sampler;
 use super::watch::Watch;
 use doorbell::driver::{Attribute, Code, Gpu, Kernel, Module};
-use doorbell::measure::{Sample, Summary, Timer};
+use doorbell::measure::{Summary, TimeSample, Timer};
 use doorbell_host::available_memory;
 use doorbell_host::units::{self, MIB};
 use doorbell_run::{
@@ -94,14 +94,14 @@ impl<'a> Lab<'a> {
         variants: &[(V, Point)],
         mut trial: impl FnMut(V) -> Outcome<f64>,
     ) -> Outcome {
-        self.compare_samples(variants, |variant| trial(variant).map(Sample::from_seconds))
+        self.compare_samples(variants, |variant| trial(variant).map(TimeSample::from_seconds))
     }
 
     /// [`Lab::compare`] for trials whose samples may be disturbed or void.
     pub fn compare_samples<V: Copy>(
         &mut self,
         variants: &[(V, Point)],
-        mut trial: impl FnMut(V) -> Outcome<Sample>,
+        mut trial: impl FnMut(V) -> Outcome<TimeSample>,
     ) -> Outcome {
         let (variants, points): (Vec<V>, Vec<Point>) =
             variants.iter().copied().filter(|(_, point)| self.wants(point.figure)).unzip();

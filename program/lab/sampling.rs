@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
-use doorbell::measure::{Sample, Summary, Turns};
+use doorbell::measure::{Summary, TimeSample, Turns};
 
 use super::failure::Outcome;
 use doorbell_run::Point;
 
 /// Runs the variant with this index once.
-pub type Trial<'a> = dyn FnMut(usize) -> Outcome<Sample> + 'a;
+pub type Trial<'a> = dyn FnMut(usize) -> Outcome<TimeSample> + 'a;
 
 /// `doorbell bench` has [`Turns`], and the benches have criterion.
 pub trait Sampler {

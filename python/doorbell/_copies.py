@@ -2,6 +2,7 @@
 
 import operator
 import os
+import stat
 from typing import Any, TypeVar, overload
 
 import numpy as np
@@ -65,7 +66,10 @@ def load(file: str | os.PathLike[str] | int, target: Target, offset: int = 0) ->
     flags = os.O_RDONLY | os.O_NONBLOCK
     descriptor = os.dup(file) if isinstance(file, int) else os.open(file, flags)
     try:
-        announce_write(target)
+        status = os.fstat(descriptor)
+        # A file that is too short is refused before anything is written.
+        if not stat.S_ISREG(status.st_mode) or offset + device.size <= status.st_size:
+            announce_write(target)
         _native.load(descriptor, operator.index(offset), device)
     finally:
         os.close(descriptor)

@@ -14,7 +14,7 @@ import cupyx
 import numpy as np
 
 from measuring import MIB, Run, arguments, check, positive
-from timeline import Tape
+from timeline import Recorder
 
 MULTIPLIER, INCREMENT = 1664525, 1013904223
 STREAMS = 3
@@ -80,7 +80,7 @@ class Pipeline:
         self.parts = [slice(edges[chunk], edges[chunk + 1]) for chunk in range(chunks)]
         self.streams = [cupy.cuda.Stream(non_blocking=True) for _ in range(STREAMS)]
         self.blocking_streams = [cupy.cuda.Stream() for _ in range(STREAMS)]
-        self.kernel, self.tape = cupy.RawKernel(KERNEL, "process"), Tape(3 * chunks)
+        self.kernel, self.recorder = cupy.RawKernel(KERNEL, "process"), Recorder(3 * chunks)
         self.work = work or self.work_as_long_as_a_copy()
         self.expected = reference(self.input, self.work)
 
@@ -98,15 +98,15 @@ class Pipeline:
 
     def process(self, source: Any, target: Any, chunk: int = 0, row: str = DEFAULT) -> None:
         count = source.size
-        with self.tape.span("kernel", chunk, row):
+        with self.recorder.span("kernel", chunk, row):
             values = (source, target, np.uint64(count), np.uint32(self.work))
             self.kernel((-(-count // 256),), (256,), values)
 
     def one_piece(self, source: Any, target: Any) -> Any:
-        with self.tape.span("upload", 0, DEFAULT):
+        with self.recorder.span("upload", 0, DEFAULT):
             self.gpu_in.set(source)
         self.process(self.gpu_in, self.gpu_out)
-        with self.tape.span("download", 0, DEFAULT):
+        with self.recorder.span("download", 0, DEFAULT):
             self.gpu_out.get(out=target)
         return target
 
@@ -120,12 +120,12 @@ class Pipeline:
         """It has pinned memory, chunks and streams, and two mistakes that undo them."""
         for chunk, part in enumerate(self.parts):
             stream, row = self.blocking_streams[chunk % STREAMS], f"stream {chunk % STREAMS}"
-            with stream, self.tape.span("upload", chunk, row):
+            with stream, self.recorder.span("upload", chunk, row):
                 self.gpu_in[part].set(self.pinned_in[part])
             # Outside the `with`, this is in the default stream, which takes turns with the others.
             self.process(self.gpu_in[part], self.gpu_out[part], chunk)
             # `get` waits for its result, so the next chunk is not even queued until this has ended.
-            with stream, self.tape.span("download", chunk, row):
+            with stream, self.recorder.span("download", chunk, row):
                 self.gpu_out[part].get(out=self.pinned_out[part])
         return self.pinned_out
 
@@ -133,10 +133,10 @@ class Pipeline:
         for chunk, part in enumerate(self.parts):
             stream, row = self.streams[chunk % STREAMS], f"stream {chunk % STREAMS}"
             with stream:
-                with self.tape.span("upload", chunk, row):
+                with self.recorder.span("upload", chunk, row):
                     self.gpu_in[part].set(self.pinned_in[part])
                 self.process(self.gpu_in[part], self.gpu_out[part], chunk, row)
-                with self.tape.span("download", chunk, row):
+                with self.recorder.span("download", chunk, row):
                     self.gpu_out[part].get(out=self.pinned_out[part], blocking=False)
         return self.pinned_out
 
@@ -150,18 +150,18 @@ class Pipeline:
 
     def prefetch(self) -> Any:
         memory, stream = self.managed.data.mem, cupy.cuda.get_current_stream()
-        with self.tape.span("upload", 0, DEFAULT):
+        with self.recorder.span("upload", 0, DEFAULT):
             memory.prefetch(stream)
         self.process(self.managed, self.managed)
-        with self.tape.span("download", 0, DEFAULT):
+        with self.recorder.span("download", 0, DEFAULT):
             prefetch_to_host(memory, stream)
         return self.touch_managed()
 
     def touch_managed(self) -> Any:
         """The result is back only when the CPU can read each page of it."""
-        with self.tape.span("wait"):
+        with self.recorder.span("wait"):
             cupy.cuda.runtime.deviceSynchronize()
-        with self.tape.span("cpu"):
+        with self.recorder.span("cpu"):
             self.managed_on_host[::1024].sum()
         return self.managed_on_host
 
@@ -171,15 +171,15 @@ class Pipeline:
             self.managed_on_host[:] = self.input
         self.gpu_in.fill(0)
         self.gpu_out.fill(0)
-        self.tape.start(recording=timelines is not None)
+        self.recorder.start(recording=timelines is not None)
         result = mode()
-        with self.tape.span("wait"):
+        with self.recorder.span("wait"):
             cupy.cuda.runtime.deviceSynchronize()
-        seconds = time.perf_counter() - self.tape.origin
+        seconds = time.perf_counter() - self.recorder.origin
         check(np.array_equal(result, self.expected), name)
         result.fill(0)
         if timelines is not None:
-            timelines.append((seconds, self.tape.rows()))
+            timelines.append((seconds, self.recorder.rows()))
         return seconds
 
 

@@ -10,7 +10,7 @@ import cupy
 HOST = "host"
 
 
-class Tape:
+class Recorder:
     """An event goes into the operation's own stream, so recording makes no stream wait."""
 
     def __init__(self, operations: int) -> None:

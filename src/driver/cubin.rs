@@ -130,11 +130,11 @@ impl<'a> Cubin<'a> {
         match kind {
             _ if SYMBOL_TABLES.contains(&kind) => self.check_symbols(section),
             elf::SHT_REL => self.entries::<Rel64<LE>>(section)?.iter().try_for_each(|entry| {
-                self.check_relocation(section, entry.r_sym(LE), entry.r_offset.get(LE))
+                self.check_relocation(section, entry.r_info.get(LE), entry.r_offset.get(LE))
             }),
             elf::SHT_RELA | MERCURY_RELA => {
                 self.entries::<Rela64<LE>>(section)?.iter().try_for_each(|entry| {
-                    self.check_relocation(section, entry.r_sym(LE, false), entry.r_offset.get(LE))
+                    self.check_relocation(section, entry.r_info.get(LE), entry.r_offset.get(LE))
                 })
             }
             elf::SHT_NOTE => self.check_notes(section),
@@ -173,11 +173,19 @@ impl<'a> Cubin<'a> {
         Ok(())
     }
 
-    fn check_relocation(&self, table: &Section, symbol: u32, offset: u64) -> Checked {
-        self.check_symbol(table, symbol)?;
+    fn check_relocation(&self, table: &Section, info: u64, offset: u64) -> Checked {
+        self.check_symbol(table, (info >> 32) as u32)?;
         let target = self.section(table.sh_info(LE))?;
-        // The narrowest field that one patches is a word.
-        let inside = offset.saturating_add(4) <= self.bytes(target)?.len() as u64;
+        let width = match info as u32 {
+            // One byte of an address in a packed struct.
+            0x4c..=0x5b | 0x68..=0x6f => 1,
+            // An address or an offset of 32 bits.
+            1 | 3 => 4,
+            // The widths of Mercury's types are not known.
+            _ if table.sh_type(LE) == MERCURY_RELA => 1,
+            _ => 8,
+        };
+        let inside = offset.saturating_add(width) <= self.bytes(target)?.len() as u64;
         ensure(inside || target.sh_type(LE) == MERCURY_CODE, "a relocation is outside its section")
     }
 
@@ -214,10 +222,19 @@ impl<'a> Cubin<'a> {
         Ok(())
     }
 
-    /// Each entry is a function's symbol, and one more word.
+    /// Each entry is a function's symbol, and one more word. A call graph has parts, each after an
+    /// entry whose second word is negative. In the first, that word is the callee's symbol.
     fn check_functions(&self, section: &Section) -> Checked {
-        self.entries::<[u32; 2]>(section)?
-            .iter()
-            .try_for_each(|entry| self.check_symbol(section, u32::from_le(entry[0])))
+        let mut in_calls = section.sh_type(LE) == CUDA_CALL_GRAPH;
+        for entry in self.entries::<[u32; 2]>(section)? {
+            let [function, other] = entry.map(u32::from_le);
+            self.check_symbol(section, function)?;
+            match other.cast_signed() {
+                -4..0 if function == 0 => in_calls = other.cast_signed() == -1,
+                _ if in_calls => self.check_symbol(section, other)?,
+                _ => {}
+            }
+        }
+        Ok(())
     }
 }

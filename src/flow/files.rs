@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use super::error::guard;
 use super::{Block, Error, Item};
-use doorbell_output::{Claims, Draft, Input, Kind, Output};
+use doorbell_output::{Claims, Draft, Input, Kind, Output, RAW_SAMPLES};
 
 /// What a shipped source or sink does with a file.
 pub(super) enum FileUse {
@@ -68,24 +68,9 @@ impl Drop for Drafts {
     }
 }
 
-/// What a sink of `item` may replace. Raw samples have no header, so a file is taken for samples
-/// unless it is plainly something else. Bytes, and a user's own items, may be anything.
+/// What a sink of `item` may replace. Bytes, and a user's own items, may be anything: a block may
+/// write text with them, and must be able to run again.
 pub(super) fn kind_of(item: &Item) -> Kind {
-    const MAGIC: [&[u8]; 6] =
-        [b"\x7fELF", b"\x93NUMPY", b"PK\x03\x04", b"\x89PNG", b"\x89HDF", b"%PDF-"];
-    let samples = Kind {
-        name: "raw samples",
-        matches: |head| !is_text(head) && !MAGIC.iter().any(|magic| head.starts_with(magic)),
-    };
-    if [Item::I16, Item::F32, Item::CI16, Item::CF32].contains(item) { samples } else { Kind::ANY }
-}
-
-fn is_text(head: &[u8]) -> bool {
-    // The head may end inside a character.
-    let is_utf8 = str::from_utf8(head).err().is_none_or(|error| error.error_len().is_none());
-    let is_plain = |byte: &u8| !byte.is_ascii_control() || byte.is_ascii_whitespace();
-    // A constant signal may read as text: 0.54 is "q=\n?". No sample is over 8 bytes.
-    let is_constant = || head.iter().zip(head.iter().skip(8)).all(|(a, b)| a == b);
-    let has_lines_or_is_json = || head.contains(&b'\n') || head.starts_with(b"{\"");
-    is_utf8 && head.iter().all(is_plain) && has_lines_or_is_json() && !is_constant()
+    let are_samples = [Item::I16, Item::F32, Item::CI16, Item::CF32].contains(item);
+    if are_samples { RAW_SAMPLES } else { Kind::ANY }
 }

@@ -1,6 +1,6 @@
 //! Timing GPU work so that the figures can be trusted.
 //!
-//! A [`Timer`] takes one [`Sample`] of a closure, by one of three [`Clock`]s. [`Turns`] runs
+//! A [`Timer`] takes one [`TimeSample`] of a closure, by one of three [`Clock`]s. [`Turns`] runs
 //! variants against each other, leaves out samples that were disturbed, and gives a [`Summary`] of
 //! each. A [`Rotation`] keeps the caches from flattering them. With the `criterion` feature,
 //! `GpuBencher` hands the same samples to criterion.
@@ -32,6 +32,6 @@ mod turns;
 #[cfg(feature = "criterion")]
 pub use bencher::GpuBencher;
 pub use rotation::Rotation;
-pub use sample::{Sample, Summary};
+pub use sample::{Summary, TimeSample};
 pub use timer::{Clock, TimedQueue, Timer};
 pub use turns::Turns;

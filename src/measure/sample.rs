@@ -7,12 +7,12 @@ use doorbell_host::units;
 
 /// One time, or the news that none could be taken.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Sample {
+pub struct TimeSample {
     seconds: Option<f64>,
     disturbed: bool,
 }
 
-impl Sample {
+impl TimeSample {
     /// No time at all, as when a gate's deadline passed before the work was queued.
     pub const VOID: Self = Self { seconds: None, disturbed: true };
 
@@ -49,7 +49,7 @@ impl Sample {
     }
 }
 
-impl From<Duration> for Sample {
+impl From<Duration> for TimeSample {
     fn from(time: Duration) -> Self {
         Self::from_seconds(time.as_secs_f64())
     }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use nix::sys::resource::{UsageWho, getrusage};
 
-use super::Sample;
+use super::TimeSample;
 use super::gate::Gate;
 use crate::driver::{Event, EventFlags, Gpu, Queue, Result, Scope, Stream};
 
@@ -92,7 +92,7 @@ impl Timer {
         &'env self,
         clock: Clock,
         work: impl for<'scope> FnOnce(TimedQueue<'scope, 'env>) -> Result<()>,
-    ) -> Result<Sample> {
+    ) -> Result<TimeSample> {
         let gpu = self.stream.gpu();
         let _current = gpu.make_current()?;
         self.stream.wait()?;
@@ -122,7 +122,7 @@ impl Timer {
     fn time_gpu<'env>(
         &'env self,
         work: impl for<'scope> FnOnce(TimedQueue<'scope, 'env>) -> Result<()>,
-    ) -> Result<Sample> {
+    ) -> Result<TimeSample> {
         let gpu = self.stream.gpu();
         let GpuClock { gate, start, end } = match self.gpu_clock.get() {
             Some(made) => made,
@@ -135,7 +135,11 @@ impl Timer {
             work(queue)?;
             queue.record(end)
         })?;
-        if gate.has_expired() { Ok(Sample::VOID) } else { end.since(start).map(Sample::from) }
+        if gate.has_expired() {
+            Ok(TimeSample::VOID)
+        } else {
+            end.since(start).map(TimeSample::from)
+        }
     }
 }
 
@@ -163,7 +167,7 @@ impl CpuClock {
     }
 
     #[inline]
-    fn read(&self) -> Sample {
-        Sample::from(self.start.elapsed()).disturbed_if(Self::preemptions() != self.preemptions)
+    fn read(&self) -> TimeSample {
+        TimeSample::from(self.start.elapsed()).disturbed_if(Self::preemptions() != self.preemptions)
     }
 }

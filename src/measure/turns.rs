@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::{Sample, Summary};
+use super::{Summary, TimeSample};
 use crate::Error;
 
 /// How many void samples a variant may give beyond one for each that has a time.
@@ -44,7 +44,7 @@ impl Turns {
     pub fn run<V, E: From<Error>>(
         self,
         variants: &[V],
-        mut trial: impl FnMut(&V) -> Result<Sample, E>,
+        mut trial: impl FnMut(&V) -> Result<TimeSample, E>,
     ) -> Result<Vec<Summary>, E> {
         variants.iter().try_for_each(|variant| trial(variant).map(drop))?;
         let (start, time) = (Instant::now(), self.time.saturating_mul(variants.len() as u32));
@@ -78,7 +78,7 @@ pub(super) struct Tally {
 }
 
 impl Tally {
-    pub fn add(&mut self, sample: Sample) -> Result<(), Error> {
+    pub fn add(&mut self, sample: TimeSample) -> Result<(), Error> {
         match sample.seconds() {
             Some(seconds) => self.times.push((seconds, !sample.is_disturbed())),
             None if self.void < VOID_ALLOWED + self.times.len() => self.void += 1,

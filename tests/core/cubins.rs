@@ -70,6 +70,7 @@ fn no_offset_length_or_index_may_lead_outside() {
         ("a symbol's binding", contents(".symtab") + 26 * 24 + 4),
         ("the size of a variable in no bytes", contents(".symtab") + 15 * 24 + 20),
         ("a string of the tool's note", contents(".note.nv.tkinfo") + 34),
+        ("a callee", contents(".nv.callgraph") + 12),
         ("a caller", contents(".nv.callgraph")),
         ("a note's size", contents(".note.nv.tkinfo") + 4),
     ];
@@ -79,4 +80,8 @@ fn no_offset_length_or_index_may_lead_outside() {
         let error = gpu.load_cubin(&damaged).expect_err(what).to_string();
         assert!(error.contains("not a whole cubin"), "{what}: {error}");
     }
+    // An address of 8 bytes, in the last 4 of its section's 64.
+    let mut damaged = SM_120.to_vec();
+    damaged[contents(".rela.nv.constant4")] = 60;
+    assert_fails(gpu.load_cubin(&damaged), "a relocation is outside its section");
 }

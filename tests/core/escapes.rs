@@ -13,8 +13,11 @@ const SIZE: usize = 8 << 20;
 
 /// Those that the compiler must refuse.
 #[test]
-#[cfg(target_arch = "x86_64")]
-#[rustversion::attr(not(stable(1.95)), ignore = "the expected messages are those of rustc 1.95")]
+#[cfg_attr(
+    target_arch = "x86_64",
+    rustversion::attr(not(stable(1.95)), ignore = "the expected messages are those of rustc 1.95")
+)]
+#[cfg_attr(not(target_arch = "x86_64"), ignore = "a cross-build cannot run the compiler")]
 fn compile_fail() {
     trybuild::TestCases::new().compile_fail("tests/core/compile_fail/*.rs");
 }

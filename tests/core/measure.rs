@@ -5,7 +5,7 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use doorbell::driver::{Attribute, Grid};
-use doorbell::measure::{Clock, GpuBencher, Rotation, Sample, Summary, Timer, Turns};
+use doorbell::measure::{Clock, GpuBencher, Rotation, Summary, TimeSample, Timer, Turns};
 
 use crate::support::{every_gpu, gpu, ptx};
 use crate::{assert_fails, read};
@@ -55,7 +55,7 @@ fn work_that_waits_behind_the_gate_gives_a_void_sample_and_no_hang() {
     let gpu = gpu();
     let stream = gpu.stream().unwrap();
     let timer = Timer::new(&stream).deadline(Duration::from_millis(5));
-    assert_eq!(timer.time(Clock::Gpu, |_| stream.wait()).unwrap(), Sample::VOID);
+    assert_eq!(timer.time(Clock::Gpu, |_| stream.wait()).unwrap(), TimeSample::VOID);
     let found = exactly(3).run(&[()], |()| timer.time(Clock::Gpu, |_| stream.wait()));
     assert_fails(found, "most samples were void");
 }
@@ -94,7 +94,7 @@ fn a_sample_in_which_the_thread_lost_its_cpu_is_disturbed() {
 }
 
 /// Runs turns on variants whose n-th run, from 1, gives `sample(variant, n)`.
-fn scripted(turns: Turns, sample: impl Fn(usize, f64) -> Sample) -> (Vec<Summary>, Vec<usize>) {
+fn scripted(turns: Turns, sample: impl Fn(usize, f64) -> TimeSample) -> (Vec<Summary>, Vec<usize>) {
     let (mut runs, mut order) = ([0.0; 2], Vec::new());
     let found = turns.run(&[0, 1], |&variant| {
         runs[variant] += 1.0;
@@ -107,9 +107,9 @@ fn scripted(turns: Turns, sample: impl Fn(usize, f64) -> Sample) -> (Vec<Summary
 #[test]
 fn the_warm_up_and_spoiled_samples_are_left_out() {
     let (found, _) = scripted(exactly(3), |variant, run| match (variant, run) {
-        (0, 2.0) => Sample::VOID,
-        (1, 3.0) => Sample::from_seconds(99.0).disturbed_if(true),
-        _ => Sample::from_seconds(run),
+        (0, 2.0) => TimeSample::VOID,
+        (1, 3.0) => TimeSample::from_seconds(99.0).disturbed_if(true),
+        _ => TimeSample::from_seconds(run),
     });
     assert_eq!(
         (&found[0].samples[..], &found[1].samples[..]),
@@ -120,15 +120,16 @@ fn the_warm_up_and_spoiled_samples_are_left_out() {
 
 #[test]
 fn on_a_machine_that_is_always_busy_the_summary_says_so() {
-    let (found, _) =
-        scripted(exactly(3), |variant, run| Sample::from_seconds(run).disturbed_if(variant == 1));
+    let (found, _) = scripted(exactly(3), |variant, run| {
+        TimeSample::from_seconds(run).disturbed_if(variant == 1)
+    });
     assert_eq!((found[0].disturbed, found[1].disturbed, found[1].median), (false, true, 3.0));
     assert_eq!(found[1].to_string(), "3.00 s (2.20 s to 3.80 s, 3 samples, disturbed)");
 }
 
 #[test]
 fn each_turn_has_every_variant_in_a_changing_order() {
-    let (_, order) = scripted(exactly(20), |_, run| Sample::from_seconds(run));
+    let (_, order) = scripted(exactly(20), |_, run| TimeSample::from_seconds(run));
     let turns = || order.chunks(2).skip(1);
     assert!(order.len() == 42 && turns().all(|turn| turn[0] != turn[1]));
     assert!(turns().any(|turn| turn[0] == 0) && turns().any(|turn| turn[0] == 1));
@@ -139,8 +140,8 @@ fn a_summary_has_the_median_and_percentiles() {
     let found = Summary::of((1..=11).rev().map(f64::from).chain([f64::NAN])).unwrap();
     assert_eq!((found.low, found.median, found.high, found.samples.len()), (2.0, 6.0, 10.0, 11));
     assert_eq!(Summary::of([]), None);
-    assert_eq!(Sample::from_seconds(6.0).per(3).seconds(), Some(2.0));
-    assert_eq!(Sample::from_seconds(6.0).per(0), Sample::VOID);
+    assert_eq!(TimeSample::from_seconds(6.0).per(3).seconds(), Some(2.0));
+    assert_eq!(TimeSample::from_seconds(6.0).per(0), TimeSample::VOID);
 }
 
 #[test]
@@ -169,8 +170,8 @@ fn criterion_is_given_the_median_of_the_clean_samples() {
         .nresamples(1001)
         .warm_up_time(short)
         .measurement_time(short);
-    let samples = [Sample::VOID, Sample::from_seconds(9.0).disturbed_if(true)];
-    let mut samples = samples.into_iter().chain([Sample::from_seconds(3e-6); 2]).cycle();
+    let samples = [TimeSample::VOID, TimeSample::from_seconds(9.0).disturbed_if(true)];
+    let mut samples = samples.into_iter().chain([TimeSample::from_seconds(3e-6); 2]).cycle();
     criterion.bench_function("x", |b| b.iter_samples(|| samples.next().ok_or("none")));
     let saved = std::fs::read(folder.path().join("x/new/estimates.json")).unwrap();
     let saved: serde_json::Value = serde_json::from_slice(&saved).unwrap();

@@ -87,11 +87,38 @@ fn no_flag_replaces_a_file_of_another_kind() {
         "$D trace --chrome FILE -- echo ran",
         "$D trace --output FILE -- echo ran",
         "$D flow 'zeros count=1 ! write FILE'",
+        "$D flow 'zeros type=u8 count=1 ! write FILE'",
     ] {
         for file in ["train.py", "index.html", "data.csv", "config.json"] {
             shell.refuses(&command.replace("FILE", file), OTHER_KIND);
         }
     }
+}
+
+#[test]
+fn samples_replace_no_text_and_no_common_format() {
+    let shell = Shell::without_gpu();
+    let tar = [&[0; 257][..], b"ustar\0"].concat();
+    let files: [&[u8]; 7] = [
+        b"x=1",
+        b"# caf\xe9, in Latin-1\n",
+        b"\x1b[31merror\x1b[0m\n",
+        b"\x02\0\0\0\0\0\0\0{\"",
+        b"RIFF\x24\0\0\0WAVE",
+        b"\x1f\x8b\x08\0",
+        &tar,
+    ];
+    for bytes in files {
+        shell.folder.put("mine", bytes);
+        shell.refuses("$D flow 'zeros count=1 ! write mine'", OTHER_KIND);
+    }
+}
+
+#[test]
+fn a_glob_does_not_put_one_run_in_anothers_place() {
+    let shell = Shell::without_gpu();
+    shell.refuses("$D report --save a.json b.json", "it holds another run");
+    shell.run("$D report --save c.json b.json && $D report --save c.json b.json", 0);
 }
 
 #[test]
@@ -255,7 +282,10 @@ fn every_command_runs_again_over_its_own_output() {
     for (script, files) in [
         (format!("$D bench launch/submit {SMALL} {views}"), "r.json r.csv r.html"),
         (format!("$D {PIPELINE} --chrome t.json {views}"), "t.json r.json r.csv r.html"),
-        (format!("$D report --bundled {views}"), "r.json r.csv r.html"),
+        (
+            format!("$D report --bundled {}", views.replace("r.json", "s.json")),
+            "s.json r.csv r.html",
+        ),
         ("$D trace --chrome t.json --output t.txt true".into(), "t.json t.txt"),
         ("$D trace --json --output t.txt true".into(), "t.txt"),
         ("$D flow 'tone 0.1 count=99 ! write out'".into(), "out"),

@@ -1,4 +1,4 @@
-//! Looks up the tables in `src/trace/tables/`. Each file cites its source.
+//! Looks up the tables in `crates/decode/tables/`. Each file cites its source.
 
 use std::collections::HashMap;
 use std::sync::LazyLock;

@@ -7,7 +7,9 @@
 
 mod claims;
 mod draft;
+mod kind;
 mod place;
+mod samples;
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read, Write};
@@ -16,24 +18,12 @@ use std::path::{Path, PathBuf};
 
 pub use claims::{Claims, Input};
 pub use draft::Draft;
+pub use kind::Kind;
 use place::Place;
+pub use samples::RAW_SAMPLES;
 
 /// How much of a file is read to tell its kind.
 const HEAD: u64 = 1 << 20;
-
-/// What an output holds, and so what it may replace.
-#[derive(Clone, Copy, Debug)]
-pub struct Kind {
-    /// It completes "the file is not …".
-    pub name: &'static str,
-    /// Whether a file that starts with these bytes is of this kind.
-    pub matches: fn(&[u8]) -> bool,
-}
-
-impl Kind {
-    /// For bytes that could be anything.
-    pub const ANY: Self = Self { name: "a file", matches: |_| true };
-}
 
 /// Somewhere to write. Each call looks at the file system afresh, since a job may take hours.
 #[derive(Clone, Debug)]

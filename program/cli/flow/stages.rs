@@ -7,7 +7,7 @@ use std::io::Read;
 use super::words::{Arguments, Word, number};
 use crate::cli::outputs::{input, output};
 use doorbell::flow::{Block, BlockId, Complex, Flow, Item, blocks};
-use doorbell_output::{Input, Kind, Output};
+use doorbell_output::{Input, Output, RAW_SAMPLES};
 
 const TYPES: [Item; 5] = [Item::U8, Item::I16, Item::F32, Item::CI16, Item::CF32];
 const MOST_TAPS: usize = 1 << 20;
@@ -180,9 +180,9 @@ impl Builder {
         Ok(path)
     }
 
-    /// Notes an output. The flow itself looks at the kind of file that is there.
+    /// Notes an output. The library lets bytes replace any file, but here they are samples too.
     fn writes<'a>(&mut self, path: &'a str) -> &'a str {
-        self.chain.outputs.push(output(path.as_ref(), Kind::ANY));
+        self.chain.outputs.push(output(path.as_ref(), RAW_SAMPLES));
         path
     }
 }

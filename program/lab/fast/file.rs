@@ -14,7 +14,7 @@ use crate::lab::experiment::Experiment;
 use crate::lab::failure::{Failure, Outcome};
 use crate::lab::harness::{Lab, timed};
 use crate::lab::sampling::exactly;
-use doorbell::measure::Sample;
+use doorbell::measure::TimeSample;
 use doorbell::transfer::Copier;
 use doorbell_host::page_size;
 use doorbell_host::units::GIB;
@@ -82,7 +82,7 @@ fn run(lab: &mut Lab<'_>) -> Outcome {
             lab.announce(figure.id)
                 .and_then(|()| evict(&file))
                 .and_then(|()| load(figure))
-                .map(Sample::from_seconds)
+                .map(TimeSample::from_seconds)
         })?;
         lab.record_summary(point, &found[0]);
     }

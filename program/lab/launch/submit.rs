@@ -8,7 +8,7 @@ use crate::lab::experiment::Experiment;
 use crate::lab::failure::Outcome;
 use crate::lab::harness::Lab;
 use doorbell::driver::{Code, DeviceBuffer, Error, Grid, Kernel, Queue, Result, Value};
-use doorbell::measure::{Clock, Sample, Timer};
+use doorbell::measure::{Clock, TimeSample, Timer};
 use doorbell_run::figures::launch;
 
 pub const SUBMIT: Experiment = Experiment {
@@ -46,7 +46,7 @@ impl ThreeBuffers {
         })
     }
 
-    pub fn through_wrapper(&self) -> Result<Sample> {
+    pub fn through_wrapper(&self) -> Result<TimeSample> {
         let [a, b, c] = &self.buffers;
         let burst = self.timer.time(Clock::Submit, |q| {
             // SAFETY: these are the kernel's parameters, and it does nothing.
@@ -55,7 +55,7 @@ impl ThreeBuffers {
         Ok(burst?.per(BURST))
     }
 
-    fn raw(&self) -> Result<Sample> {
+    fn raw(&self) -> Result<TimeSample> {
         let launch = self.kernel.gpu().driver().api().cuLaunchKernel.get().map_err(Error::from)?;
         let (kernel, mut addresses) =
             (self.kernel.as_raw(), self.buffers.each_ref().map(DeviceBuffer::as_raw));

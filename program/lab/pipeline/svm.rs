@@ -11,7 +11,7 @@ use crate::lab::harness::Lab;
 use doorbell::driver::{
     Attribute, DeviceBuffer, Gpu, Grid, Kernel, KernelArg, Managed, Queue, Result, Signal, Stream,
 };
-use doorbell::measure::Sample;
+use doorbell::measure::TimeSample;
 use doorbell_run::Reason;
 use doorbell_run::figures::svm;
 
@@ -199,7 +199,7 @@ impl Contest {
     }
 
     /// The seconds for each of the GPU's additions. The sample is void if the CPU made none.
-    fn judge(&self, by_cpu: u32, total: u32) -> Outcome<Sample> {
+    fn judge(&self, by_cpu: u32, total: u32) -> Outcome<TimeSample> {
         let mut found = [0; 2];
         self.stream.download_sync(&self.result, &mut found)?;
         let [ns, by_gpu] = found;
@@ -210,9 +210,9 @@ impl Contest {
         }
         // With no add by the CPU there was no contest.
         Ok(if by_cpu > 0 {
-            Sample::from_seconds(ns as f64 / 1e9).per(by_gpu as usize)
+            TimeSample::from_seconds(ns as f64 / 1e9).per(by_gpu as usize)
         } else {
-            Sample::VOID
+            TimeSample::VOID
         })
     }
 }

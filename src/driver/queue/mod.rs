@@ -14,8 +14,9 @@ pub use rect::Rect;
 use super::{Error, Gpu, Graph, Result, Stream};
 use crate::sys;
 
-/// A way into one stream. Each method makes one driver call and returns without waiting; whatever
-/// the work uses stays borrowed for `'q`, which outlasts the work.
+/// A way into one stream. Each method makes one driver call, unless host memory is pinned only in
+/// part, and returns without waiting. Whatever the work uses stays borrowed for `'q`, which
+/// outlasts the work.
 #[derive(Clone, Copy, Debug)]
 pub struct Queue<'q> {
     gpu: &'q Gpu,

@@ -70,7 +70,9 @@ fn require_agreement(results: &Results) -> Option<()> {
         results.find(REUSE_ZEROCOPY, 1).zip(results.find(REUSE_COPIED, 1)),
     ];
     let pairs = || pairs.iter().flatten();
-    let disputed = pairs().any(|(zerocopy, copied)| beats(zerocopy, copied))
+    // Beating chunks speaks for it too, though losing to them says nothing of one copy.
+    let chunks = results.find(ZEROCOPY, 1).zip(best_copy(results));
+    let disputed = pairs().chain(&chunks).any(|(zerocopy, copied)| beats(zerocopy, copied))
         && pairs().any(|(zerocopy, copied)| beats(copied, zerocopy));
     (!disputed).then_some(())
 }

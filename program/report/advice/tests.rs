@@ -249,3 +249,16 @@ fn managed_memory_that_is_seven_times_as_fast_does_more_than_as_well() {
     let run = serde_json::from_value(run).unwrap();
     assert_eq!(Case::of(&run).actions, ["Managed memory is faster here than pinned copies."]);
 }
+
+#[test]
+fn zero_copy_that_beats_chunks_and_loses_one_pass_gets_no_advice() {
+    let row = |figure: Figure, size: u64, ms: f64| json!({ "id": figure.id, "size": size, "unit": "ms", "median": ms, "low": ms, "high": ms, "samples": 9 });
+    let rows = [
+        row(STREAMS, 4, 2.0),
+        row(ZEROCOPY, 1, 0.5),
+        row(REUSE_ZEROCOPY, 1, 7.0),
+        row(REUSE_COPIED, 1, 2.0),
+    ];
+    let run = json!({ "format": 1, "machine": { "gpu": "made up" }, "measurements": rows });
+    assert_eq!(advise(&serde_json::from_value(run).unwrap()), []);
+}

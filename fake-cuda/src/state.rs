@@ -8,6 +8,7 @@ use std::time::Instant;
 
 use doorbell_sys::*;
 
+use crate::api::lookup::FIRST_PER_THREAD_STREAM;
 use crate::control::Control;
 use crate::memory::Memory;
 use crate::profile::{self, Profile};
@@ -189,8 +190,10 @@ impl State {
             Object::Graph(_) | Object::Exec(_) => Some((*device, "graph".into())),
             Object::Function(_) => None,
         });
-        let streams =
-            self.streams.range(self.contexts.len()..).filter(|(_, stream)| !stream.destroyed);
+        let streams = self
+            .streams
+            .range(self.contexts.len()..FIRST_PER_THREAD_STREAM)
+            .filter(|(_, stream)| !stream.destroyed);
         let contexts = self.contexts.iter().enumerate().filter(|(_, context)| context.retained > 0);
         (objects.chain(self.memory.live()))
             .chain(streams.map(|(_, stream)| (stream.device, "stream".into())))

@@ -7,6 +7,7 @@ use std::time::Instant;
 
 use doorbell_sys::*;
 
+use crate::api::lookup::PER_THREAD_HANDLE;
 use crate::memory::Kind;
 use crate::state::{Locked, Object, Outcome, State, require};
 use crate::twins::{Launch, Twin};
@@ -98,7 +99,11 @@ impl State {
     /// The key of a stream of the current context.
     pub fn stream(&mut self, handle: CUstream) -> Outcome<usize> {
         let device = self.device()?;
-        let key = if handle.addr() <= CU_STREAM_LEGACY.addr() { device } else { handle.addr() };
+        let key = match handle.addr() {
+            PER_THREAD_HANDLE => self.per_thread_stream(device),
+            legacy if legacy <= CU_STREAM_LEGACY.addr() => device,
+            key => key,
+        };
         match self.streams.get(&key).filter(|stream| !stream.destroyed) {
             Some(stream) => self.check_current(stream.device).map(|()| key),
             None => self.violation(format!("{handle:p} is not a live stream")),

@@ -3,6 +3,7 @@
 mod copy;
 mod device;
 mod graph;
+pub mod lookup;
 mod memory;
 mod module;
 mod stream;

@@ -4,6 +4,7 @@
 //! inside the driver's locks, and an initialiser may be waiting for those.
 
 use core::ffi::{CStr, c_char, c_int, c_void};
+use core::ops::Range;
 use core::slice;
 
 const PT_LOAD: u32 = 1;
@@ -13,8 +14,8 @@ const DT_STRTAB: usize = 5;
 const DT_SYMTAB: usize = 6;
 const DT_GNU_HASH: usize = 0x6fff_fef5;
 
-/// The start of `struct dl_phdr_info`. It is only made for code that is on this thread's stack, so
-/// the library stays loaded.
+/// The start of `struct dl_phdr_info`. It is only made for code that this thread is running or has
+/// just looked up, so the library stays loaded.
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub struct Library {
@@ -72,9 +73,14 @@ impl Library {
         search.found
     }
 
-    pub fn path(&self) -> &[u8] {
+    /// The shim itself.
+    pub fn own() -> Option<Self> {
+        Self::at(Self::own as fn() -> _ as usize)
+    }
+
+    pub fn path(&self) -> &CStr {
         // SAFETY: the loader gives each library a C string, empty for the program itself.
-        unsafe { CStr::from_ptr(self.path) }.to_bytes()
+        unsafe { CStr::from_ptr(self.path) }
     }
 
     pub fn holds(&self, address: usize) -> bool {
@@ -82,15 +88,40 @@ impl Library {
         self.segments().iter().any(|s| s.kind == PT_LOAD && offset.wrapping_sub(s.offset) < s.size)
     }
 
+    /// What to take from an address to get its place in the file.
+    pub fn base(&self) -> usize {
+        self.base
+    }
+
     /// The exported function whose code holds `address`.
     pub fn function_at(&self, address: usize) -> Option<&[u8]> {
-        let (table, strings) = (self.table(DT_SYMTAB)?, self.table(DT_STRTAB)?);
-        // SAFETY: the hash table covers exactly the symbol table.
-        let symbols = unsafe { slice::from_raw_parts(table as *const Symbol, self.symbols()?) };
-        let offset = address.wrapping_sub(self.base);
-        let symbol = symbols.iter().find(|s| offset.wrapping_sub(s.offset) < s.size)?;
-        // SAFETY: a symbol's name is the offset of a C string in the string table.
-        Some(unsafe { CStr::from_ptr((strings + symbol.name as usize) as _) }.to_bytes())
+        self.exports().find(|(code, _)| code.contains(&address)).map(|(_, name)| name())
+    }
+
+    /// Every exported name of the function that starts at `address`.
+    pub fn names_of(&self, address: usize) -> impl Iterator<Item = &[u8]> {
+        self.exports().filter(move |(code, _)| code.start == address).map(|(_, name)| name())
+    }
+
+    /// The address of the function that it exports as `name`.
+    pub fn function_named(&self, name: &[u8]) -> Option<usize> {
+        let defined = self.exports().find(|(code, found)| !code.is_empty() && found() == name);
+        defined.map(|(code, _)| code.start)
+    }
+
+    /// Where each symbol lies, and a way to read its name.
+    fn exports<'a>(&'a self) -> impl Iterator<Item = (Range<usize>, impl Fn() -> &'a [u8])> {
+        let tables = self.table(DT_SYMTAB).zip(self.symbols()).zip(self.table(DT_STRTAB));
+        tables.into_iter().flat_map(move |((table, count), strings)| {
+            // SAFETY: the hash table covers exactly the symbol table.
+            let symbols = unsafe { slice::from_raw_parts(table as *const Symbol, count) };
+            symbols.iter().map(move |symbol| {
+                let (start, name) = (self.base.wrapping_add(symbol.offset), symbol.name as usize);
+                // SAFETY: a symbol's name is the offset of a C string in the string table.
+                let name = move || unsafe { CStr::from_ptr((strings + name) as _) }.to_bytes();
+                (start..start.wrapping_add(symbol.size), name)
+            })
+        })
     }
 
     fn segments(&self) -> &[Segment] {

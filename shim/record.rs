@@ -1,9 +1,4 @@
-//! What the shim tells the program. Both compile this file.
-
-use core::ffi::CStr;
-
-/// The environment variable that names the pipe to `doorbell trace`.
-pub const PIPE_VARIABLE: &CStr = c"DOORBELL_TRACE_PIPE";
+//! What the shim tells of a system call or a doorbell. Both compile this file.
 
 pub const IOCTL: u32 = 1;
 pub const MMAP: u32 = 2;
@@ -11,15 +6,15 @@ pub const MMAP: u32 = 2;
 #[cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
 pub const DOORBELL_PAGE: u32 = 3;
 
-/// One event. It has no padding, and is far below PIPE_BUF, so a pipe carries it whole.
+/// One event. It has no padding.
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub struct Record {
     pub kind: u32,
     pub process: u32,
     pub thread: u32,
-    /// How many events this process failed to send since its last one.
-    pub lost: u32,
+    /// 1 if it was made inside a driver call that has a hook.
+    pub in_hook: u32,
     /// Nanoseconds of CLOCK_MONOTONIC.
     pub start: u64,
     pub duration: u64,
@@ -45,7 +40,7 @@ impl Record {
             kind,
             process: 0,
             thread: 0,
-            lost: 0,
+            in_hook: 0,
             start: 0,
             duration: 0,
             request: 0,

@@ -1,59 +1,60 @@
 //! The few parts of glibc and Linux that the shim uses. It is built with no crates.
 
-use core::ffi::{c_char, c_int, c_long, c_void};
+use core::ffi::{CStr, c_char, c_int, c_long, c_void};
 
 pub const RTLD_NEXT: *mut c_void = usize::MAX as *mut c_void;
+pub const RTLD_DEFAULT: *mut c_void = core::ptr::null_mut();
 pub const AT_FDCWD: c_long = -100;
 pub const MAP_SHARED: c_int = 1;
+pub const MAP_PRIVATE: c_int = 2;
 pub const MAP_FIXED: c_int = 0x10;
 pub const MAP_ANONYMOUS: c_int = 0x20;
 pub const MAP_FAILED: usize = usize::MAX;
-pub const ENOENT: c_int = 2;
-pub const EAGAIN: c_int = 11;
 const CLOCK_MONOTONIC: c_int = 1;
 
 /// System call numbers. Raw calls are not cancellation points, and nothing interposes them.
 #[cfg(target_arch = "x86_64")]
 pub mod number {
     use core::ffi::c_long;
-    pub const WRITE: c_long = 1;
     pub const CLOSE: c_long = 3;
     pub const FSTAT: c_long = 5;
     pub const MMAP: c_long = 9;
     pub const MUNMAP: c_long = 11;
     pub const IOCTL: c_long = 16;
+    pub const MADVISE: c_long = 28;
+    pub const NANOSLEEP: c_long = 35;
+    pub const GETRUSAGE: c_long = 98;
+    pub const PRCTL: c_long = 157;
     pub const GETTID: c_long = 186;
     pub const OPENAT: c_long = 257;
-    pub const PPOLL: c_long = 271;
     pub const PROCESS_VM_READV: c_long = 310;
 }
 
 #[cfg(target_arch = "aarch64")]
 pub mod number {
     use core::ffi::c_long;
-    pub const WRITE: c_long = 64;
     pub const CLOSE: c_long = 57;
     pub const FSTAT: c_long = 80;
     pub const MMAP: c_long = 222;
     pub const MUNMAP: c_long = 215;
     pub const IOCTL: c_long = 29;
+    pub const MADVISE: c_long = 233;
+    pub const NANOSLEEP: c_long = 101;
+    pub const GETRUSAGE: c_long = 165;
+    pub const PRCTL: c_long = 167;
     pub const GETTID: c_long = 178;
     pub const OPENAT: c_long = 56;
-    pub const PPOLL: c_long = 73;
     pub const PROCESS_VM_READV: c_long = 270;
-}
-
-#[link(name = "dl")]
-unsafe extern "C" {
-    pub fn dlsym(handle: *mut c_void, name: *const c_char) -> *mut c_void;
 }
 
 #[link(name = "c")]
 unsafe extern "C" {
     pub fn syscall(number: c_long, ...) -> c_long;
-    pub fn getenv(name: *const c_char) -> *const c_char;
+    fn getenv(name: *const c_char) -> *const c_char;
     pub fn readlink(path: *const c_char, buffer: *mut u8, size: usize) -> isize;
     pub fn snprintf(buffer: *mut c_char, size: usize, format: *const c_char, ...) -> c_int;
+    pub fn realpath(path: *const c_char, resolved: *mut u8) -> *const c_char;
+    pub safe fn sched_yield() -> c_int;
     pub safe fn getpid() -> c_int;
     pub safe fn abort() -> !;
     safe fn __errno_location() -> *mut c_int;
@@ -68,6 +69,80 @@ pub fn errno() -> c_int {
 pub fn set_errno(value: c_int) {
     // SAFETY: glibc gives each thread its own errno.
     unsafe { *__errno_location() = value }
+}
+
+/// One thread's errno. It cannot be sent to another.
+#[derive(Clone, Copy)]
+pub struct Errno(*mut c_int);
+
+impl Errno {
+    pub fn of_this_thread() -> Self {
+        Self(__errno_location())
+    }
+
+    /// Runs `work`, and leaves errno as it was.
+    #[inline(always)]
+    pub fn keep<T>(self, work: impl FnOnce() -> T) -> T {
+        // SAFETY: glibc gives each thread its own errno.
+        let before = unsafe { *self.0 };
+        let result = work();
+        // SAFETY: likewise.
+        unsafe { *self.0 = before };
+        result
+    }
+}
+
+pub fn keeping_errno<T>(work: impl FnOnce() -> T) -> T {
+    Errno::of_this_thread().keep(work)
+}
+
+/// A variable of the environment, which the caller must not keep.
+pub fn variable(name: &CStr) -> Option<&CStr> {
+    // SAFETY: the name is a C string, and so is a value that is not null.
+    unsafe { getenv(name.as_ptr()).as_ref().map(|value| CStr::from_ptr(value)) }
+}
+
+/// Maps memory that can be read and written. `fd` is -1 for zeros of this process's own.
+pub fn map(length: usize, fd: c_long) -> Option<usize> {
+    const READ_AND_WRITE: c_long = 3;
+    let flags = c_long::from(if fd < 0 { MAP_PRIVATE | MAP_ANONYMOUS } else { MAP_SHARED });
+    // SAFETY: the kernel chooses the address, so nothing is replaced.
+    let address =
+        unsafe { syscall(number::MMAP, 0usize, length, READ_AND_WRITE, flags, fd, 0usize) };
+    (address != -1).then_some(address as usize)
+}
+
+pub fn thread_id() -> u32 {
+    // SAFETY: gettid takes no argument.
+    unsafe { syscall(number::GETTID) as u32 }
+}
+
+/// This thread's name, padded with zeros.
+pub fn thread_name() -> [u8; 16] {
+    const PR_GET_NAME: c_long = 16;
+    let mut name = [0; 16];
+    // SAFETY: the kernel writes sixteen bytes at most.
+    unsafe { syscall(number::PRCTL, PR_GET_NAME, &mut name) };
+    name
+}
+
+pub struct PageFaults {
+    pub minor: u64,
+    pub major: u64,
+}
+
+/// This thread's, so far.
+pub fn page_faults() -> PageFaults {
+    const RUSAGE_THREAD: c_long = 1;
+    let mut usage = [0u64; 18];
+    // SAFETY: this is the size of `struct rusage` on both architectures.
+    unsafe { syscall(number::GETRUSAGE, RUSAGE_THREAD, &mut usage) };
+    PageFaults { minor: usage[8], major: usage[9] }
+}
+
+pub fn sleep(nanoseconds: u32) {
+    // SAFETY: this is one timespec, and the time that is left is not asked for.
+    unsafe { syscall(number::NANOSLEEP, &[0, i64::from(nanoseconds)], 0usize) };
 }
 
 /// Nanoseconds of CLOCK_MONOTONIC, which all processes share.

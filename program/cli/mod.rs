@@ -11,6 +11,7 @@ mod overview;
 mod pipeline;
 mod report;
 mod trace;
+mod trace_rates;
 mod views;
 
 use std::process::ExitCode;
@@ -54,7 +55,7 @@ enum Command {
     Inspect(inspect::Args),
     /// Run one small operation and show what the driver did for it
     Explain(explain::Args),
-    /// Show where any CUDA program enters the kernel, and for how long
+    /// Find what any CUDA program loses in talking to the GPU: the line, the cause and the saving
     Trace(trace::Args),
     /// Copy up, compute and copy down, in every memory mode
     Pipeline(pipeline::Args),

@@ -3,26 +3,40 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::Command;
+use std::time::Duration;
 
-use super::Common;
 use super::explain::Reading;
 use super::failure::{Failure, Outcome, notice, print};
 use super::outputs::{self, cannot_write, output};
-use crate::report::driver_split;
+use super::{Common, trace_rates};
+use crate::report::{driver_split, html};
 use crate::trace::follow::chrome::Timeline;
-use crate::trace::follow::summary::{Summariser, Summary};
-use crate::trace::follow::{Tracer, end_like};
-use crate::trace::shim;
+use crate::trace::follow::digest::{Digest, Report};
+use crate::trace::follow::ranks::Seat;
+use crate::trace::follow::{Traced, Tracer, Window, end_like};
 use doorbell_output::{Draft, Output};
 
 #[derive(clap::Args)]
+#[command(after_help = "In the name of an output, {host} and {rank} stand for this process's own.")]
 pub struct Args {
     /// Write a timeline that Perfetto opens
     #[arg(long, value_name = "FILE")]
     chrome: Option<PathBuf>,
+    /// Write the report as a page
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
     /// Write the report here, apart from the program's own output
     #[arg(long, value_name = "FILE")]
     output: Option<PathBuf>,
+    /// Start recording after this long
+    #[arg(long, value_name = "SECONDS", value_parser = parse_seconds)]
+    delay: Option<Duration>,
+    /// Record for this long and report, while the program runs on
+    #[arg(long, value_name = "SECONDS", value_parser = parse_seconds)]
+    duration: Option<Duration>,
+    /// The saved run to work out savings by [default: doorbell-run.json, or else the link]
+    #[arg(long, value_name = "RUN.json")]
+    rates: Option<PathBuf>,
     #[command(flatten)]
     reading: Reading,
     /// The program and its arguments
@@ -30,39 +44,58 @@ pub struct Args {
     command: Vec<OsString>,
 }
 
+struct Files {
+    timeline: Option<Output>,
+    page: Option<Output>,
+    report: Option<Output>,
+}
+
+fn parse_seconds(text: &str) -> Result<Duration, &'static str> {
+    let seconds = text.strip_suffix('s').unwrap_or(text).parse().ok();
+    let time = seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    time.ok_or("give a number of seconds, such as 30 or 0.5")
+}
+
 pub fn run(args: &Args, common: &Common) -> Outcome {
-    let chrome = args.chrome.as_deref().map(|path| output(path, outputs::TIMELINE));
-    let file = args.output.as_deref().map(|path| output(path, outputs::TRACE_REPORT));
-    let all = Vec::from_iter(chrome.iter().chain(&file).cloned());
-    outputs::check_around(&args.command, &all, common.json && file.is_none())?;
+    let seat = Seat::find();
+    let files = Files::check(args, common, &seat)?;
+    let rates = trace_rates::find(args.rates.as_deref())?;
     let program = &args.command[0];
     let mut command = Command::new(program);
     command.args(&args.command[1..]);
-    let traced = Tracer::new()
+    let window = Window { delay: args.delay.unwrap_or_default(), duration: args.duration };
+    let mut traced = Tracer::new()
         .map_err(|error| Failure::check(format_args!("cannot trace: {error}")))?
-        .spawn(command)
+        .spawn(command, window)
         .map_err(|error| Failure::input(format_args!("cannot run {program:?}: {error}")))?;
 
-    let mut timeline = chrome.as_ref().map(|chrome| chrome.open().map(Timeline::new));
-    let mut summariser = Summariser::new(traced.start, args.reading.assume_branch);
-    let status = traced.follow(|record| {
-        let seen = summariser.add(record);
-        timeline.iter_mut().flatten().for_each(|timeline| timeline.add(&seen));
-    });
-    let status =
-        status.map_err(|error| Failure::check(format_args!("lost the program: {error}")))?;
+    let lost = |error| Failure::check(format_args!("lost the program: {error}"));
+    let mut timeline = files.timeline.as_ref().map(|file| file.open().map(Timeline::new));
+    let mut digest = Digest::new(traced.start, args.reading.assume_branch, rates);
+    let ending = traced.record(|event| digest.add(event, timeline.iter_mut().flatten().next()));
+    let ending = ending.map_err(lost)?;
+    // Once the program has ended, signals are this process's own again.
+    let program = ending.status.ok_or(traced);
+    let mut report = digest.finish(&ending, &seat);
+    report.summary.notes.extend(timeline.iter().flatten().filter_map(Timeline::note));
 
-    let summary = summariser.finish(shim::now());
     // A program that fails before it reaches the GPU, as on a mistyped script, replaces nothing.
-    let is_empty = summary.kinds.is_empty() && !status.success();
-    let reported = report(&summary, file.as_ref(), is_empty, args, common);
-    let charted = timeline.zip(chrome).map_or(Ok(()), |(timeline, chrome)| {
+    let is_empty = report.saw_no_gpu() && ending.status.is_some_and(|status| !status.success());
+    let charted = timeline.zip(files.timeline.as_ref()).map_or(Ok(()), |(timeline, file)| {
         let finish = |draft: Draft| if is_empty { Ok(()) } else { draft.finish() };
         let written = timeline.and_then(Timeline::finish).and_then(finish);
-        written.map_err(|error| cannot_write(&chrome, error))
+        written.map_err(|error| cannot_write(file, error))
     });
-    let failures = [reported, charted].into_iter().filter_map(Result::err);
+    let shown = show(&report, files.report.as_ref(), is_empty, args, common);
+    let paged = files.page.as_ref().map_or(Ok(()), |file| {
+        let words: Vec<_> = args.command.iter().map(|word| word.to_string_lossy()).collect();
+        let page = html::trace_page(&report, &words.join(" ")).map_err(Failure::check)?;
+        write(file, &page, is_empty)
+    });
+    let failures = [shown, paged, charted].into_iter().filter_map(Result::err);
     let ours: Vec<_> = failures.map(Failure::report).collect();
+
+    let status = program.or_else(Traced::wait).map_err(lost)?;
     // The program's own failure matters more to a caller than ours.
     match ours.first() {
         Some(&ours) if status.success() => Ok(ours),
@@ -70,27 +103,56 @@ pub fn run(args: &Args, common: &Common) -> Outcome {
     }
 }
 
-fn report(
-    summary: &Summary,
+impl Files {
+    fn check(args: &Args, common: &Common, seat: &Seat) -> Result<Self, Failure> {
+        let named = |path: &Option<PathBuf>, kind| {
+            let path = path.as_deref()?;
+            let is_stream = path.as_os_str() == "-" || path.starts_with("/dev");
+            if seat.has_peers && seat.fill(path) == path && !is_stream {
+                let path = path.display();
+                notice(format_args!("doorbell: if every rank writes {path}, put {{rank}} in it."));
+            }
+            Some(output(&seat.fill(path), kind))
+        };
+        let files = Self {
+            timeline: named(&args.chrome, outputs::TIMELINE),
+            page: named(&args.html, outputs::PAGE),
+            report: named(&args.output, outputs::TRACE_REPORT),
+        };
+        let all = [&files.timeline, &files.page, &files.report];
+        let all: Vec<_> = all.into_iter().flatten().cloned().collect();
+        let mut inputs = args.command.clone();
+        inputs.extend(args.rates.clone().map(OsString::from));
+        outputs::check_around(&inputs, &all, common.json && files.report.is_none())?;
+        Ok(files)
+    }
+}
+
+fn show(
+    report: &Report,
     file: Option<&Output>,
     is_empty: bool,
     args: &Args,
     common: &Common,
 ) -> Result<(), Failure> {
     let text = match common.json {
-        true => serde_json::to_string_pretty(summary).map_err(Failure::check)? + "\n",
-        false => driver_split::summary(summary, args.reading.detail()),
+        true => serde_json::to_string_pretty(report).map_err(Failure::check)? + "\n",
+        false => driver_split::summary(report, args.reading.detail()),
     };
-    match file {
-        Some(file) if is_empty && file.would_replace() => {
-            notice(format_args!("\n{text}Left {} as it was.", file.name()));
-            Ok(())
-        }
-        Some(file) => file.write(text.as_bytes()).map_err(|error| cannot_write(file, error)),
-        None if common.json => print(&text),
-        None => {
-            notice(format_args!("\n{text}"));
-            Ok(())
-        }
+    if file.map_or(!common.json, |file| is_empty && file.would_replace()) {
+        notice(format_args!("\n{text}"));
     }
+    match file {
+        Some(file) => write(file, &text, is_empty),
+        None if common.json => print(&text),
+        None => Ok(()),
+    }
+}
+
+fn write(file: &Output, text: &str, is_empty: bool) -> Result<(), Failure> {
+    if is_empty && file.would_replace() {
+        notice(format_args!("Left {} as it was.", file.name()));
+        return Ok(());
+    }
+    file.write(text.as_bytes()).map_err(|error| cannot_write(file, error))
 }

@@ -11,6 +11,8 @@ pub use doorbell_decode::until_nul;
 use nix::sys::statvfs::{FsFlags, statvfs};
 use tempfile::TempDir;
 
+#[path = "../../shim/protocol/mod.rs"]
+pub mod protocol;
 #[allow(dead_code, reason = "the shim uses the rest")]
 #[path = "../../shim/record.rs"]
 pub mod record;
@@ -68,8 +70,8 @@ impl Unpacked {
 
 fn can_preload_from(folder: &Path) -> bool {
     let path = folder.as_os_str().as_bytes();
-    // LD_PRELOAD has no quoting, and the shim has a fixed space for the pipe's path.
-    let plain = path.len() < 900 && !path.iter().any(|byte| b" :$".contains(byte));
+    // LD_PRELOAD has no quoting.
+    let plain = !path.iter().any(|byte| b" :$".contains(byte));
     plain && statvfs(folder).is_ok_and(|mount| !mount.flags().contains(FsFlags::ST_NOEXEC))
 }
 

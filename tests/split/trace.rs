@@ -42,7 +42,17 @@ fn threads_and_children_are_followed_and_their_loop_is_found() {
 
     let timeline: Vec<Value> =
         serde_json::from_slice(&fs::read(mock.path("timeline.json")).unwrap()).unwrap();
-    assert_eq!(timeline.len(), 225);
+    let (calls, timeline): (Vec<_>, Vec<_>) = timeline.iter().partition(|it| it["cat"] == "api");
+    assert_eq!((calls.len(), timeline.len()), (225, 225));
+    let end = |event: &Value| event["ts"].as_f64().unwrap() + event["dur"].as_f64().unwrap();
+    for ioctl in &timeline {
+        let holds = |call: &&&Value| {
+            call["tid"] == ioctl["tid"]
+                && call["ts"].as_f64() <= ioctl["ts"].as_f64()
+                && end(ioctl) <= end(call) + 0.001
+        };
+        assert_eq!(calls.iter().find(holds).unwrap()["name"], ioctl["args"]["call"]);
+    }
     assert_eq!(timeline[0]["args"]["call"], "cuInit");
     assert_eq!(timeline[1]["name"], "NV_ESC_RM_ALLOC_MEMORY NV01_MEMORY_SYSTEM_OS_DESCRIPTOR");
     assert_eq!(timeline[1]["args"]["bytes"], 1 << 20);
@@ -88,7 +98,7 @@ fn the_programs_streams_and_status_are_its_own() {
     child.stdin.take().unwrap().write_all(b"in\xff").unwrap();
     let output = child.wait_with_output().unwrap();
     assert_eq!((output.status.code(), &output.stdout[..]), (Some(7), &b"in\xff"[..]));
-    assert!(output.stderr.starts_with(b"trouble\n\ndoorbell trace: 0 ioctls"), "{output:?}");
+    assert!(output.stderr.starts_with(b"trouble\n\ndoorbell trace: In a run"), "{output:?}");
 
     let signals = "grep -E 'SigBlk|SigIgn' /proc/self/status; ls /proc/self/fd";
     assert_eq!(stdout_of(&mut shell(signals)), stdout_of(Command::new("sh").args(["-c", signals])));
@@ -146,18 +156,12 @@ fn any_temporary_folder_works_and_is_left_empty() {
     }
 }
 
-/// With DOORBELL_TEST_GPU=1 the program is PyTorch; otherwise it is the mock's.
 #[test]
 fn pinning_in_a_loop_is_pointed_out() {
     let mock = Mock::new(None);
-    let mut command = if support::on_real_gpu() { support::doorbell() } else { mock.doorbell() };
-    command.args(["trace", "--"]);
-    if support::on_real_gpu() {
-        let script = "import torch; kept = [torch.ones(1 << 20).pin_memory() for _ in range(40)]";
-        command.args(["python3", "-c", script]);
-    } else {
-        command.arg(mock.program()).args(["pin", "40"]);
-    }
+    let mut command = mock.doorbell();
+    command.args(["trace", "--"]).arg(mock.program()).args(["pin", "20000"]);
     let report = String::from_utf8(command.output().unwrap().stderr).unwrap();
-    assert!(report.contains("cuMemHostAlloc pinned host memory 40 times"), "{report}");
+    assert!(report.contains("pin-in-loop at pin at "), "{report}");
+    assert!(report.contains("1 MiB of host memory was pinned 20000 times"), "{report}");
 }

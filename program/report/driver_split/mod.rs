@@ -8,6 +8,7 @@ mod path;
 mod prose;
 mod scene;
 mod summary;
+pub mod trace_tables;
 
 pub use detail::Detail;
 pub use overview::{HEADER, cells, overview};

@@ -1,100 +1,62 @@
-//! The report of `doorbell trace`.
+//! The report of `doorbell trace`, as text. The findings come first, and fit on one screen.
 
 use super::detail::Detail;
 use super::prose::{notes, paragraph};
+use super::trace_tables as tables;
+use crate::report::table::Table;
 use crate::report::terminal::table;
-use crate::trace::follow::recurring::{Activity, Recurring};
-use crate::trace::follow::summary::{Summary, Tally};
-use crate::trace::words::counted;
-use doorbell_host::units::seconds;
+use crate::trace::follow::digest::Report;
+use doorbell_host::text::plain;
 
-const MOST_ROWS: usize = 15;
-const UNKNOWN_CALL: &str = "(not told)";
+/// Further findings get a line each.
+const FULL_FINDINGS: usize = 5;
+const MOST_FINDINGS: usize = 12;
+const KERNEL_WIDTH: usize = 72;
 
-pub fn summary(trace: &Summary, detail: Detail) -> String {
-    let mut text = paragraph("", &headline(trace));
-    if !trace.kinds.is_empty() {
-        let call = |call: &Option<String>| call.as_deref().unwrap_or(UNKNOWN_CALL).to_owned();
-        let calls = trace.calls.iter().map(|row| (vec![call(&row.call)], row.tally));
-        text += &tallies(&["driver call"], calls.collect(), detail);
-        let kinds = trace.kinds.iter().map(|row| {
-            (vec![row.kind.name.clone(), row.kind.node.clone(), call(&row.kind.call)], row.tally)
-        });
-        text += &tallies(&["kind", "node", "driver call"], kinds.collect(), detail);
+pub fn summary(trace: &Report, detail: Detail) -> String {
+    let is_folded = detail == Detail::Folded;
+    let folded = |most| if is_folded { most } else { usize::MAX };
+    let mut text = paragraph("", &format!("doorbell trace: {}", tables::headline(trace)));
+    text += &findings(trace, folded(FULL_FINDINGS), folded(MOST_FINDINGS));
+    text += &first_rows(tables::processes(trace), folded(16));
+    text += &first_rows(tables::api(trace), folded(8));
+    text += &first_rows(tables::copies(trace), folded(8));
+    text += &first_rows(tables::kernels(trace, folded(KERNEL_WIDTH)), folded(3));
+    if !trace.summary.kinds.is_empty() {
+        text += &format!("\n{}", paragraph("", &tables::system_calls_headline(trace)));
+        text.extend(tables::recurring(trace).map(|sentence| paragraph("", &sentence)));
+        text += &first_rows(tables::system_calls(trace), folded(3));
+    }
+    text + &notes(&trace.summary.notes)
+}
 
-        text += match trace.recurring.is_empty() {
-            true => "\nNothing was found to recur after start-up.\n",
-            false => "\nRecurring after start-up:\n",
-        };
-        for found in &trace.recurring {
-            text += &paragraph("  ", &recurring(found));
-            text += &paragraph("    ", advice(found.activity));
+fn findings(trace: &Report, in_full: usize, most: usize) -> String {
+    if trace.findings.is_empty() {
+        return tables::no_findings(trace).map(|it| format!("\n{it}\n")).unwrap_or_default();
+    }
+    let mut text = String::from("\n");
+    for (index, finding) in trace.findings.iter().enumerate().take(most) {
+        let (saving, at) = (tables::saving(finding, trace), tables::whereabouts(finding, trace));
+        // It is not wrapped, so that an editor or a terminal can follow the file and line.
+        text += &plain(&format!("{}. Save {saving}: {} at {at}", index + 1, finding.id));
+        text += "\n";
+        if index < in_full {
+            text += &paragraph("   ", &finding.cause);
+            text += &paragraph("   ", &format!("Try: {}", finding.advice));
         }
     }
-    text + &notes(&trace.notes)
+    text + &more(trace.findings.len(), most) + "\n" + &paragraph("", &tables::rates(trace))
 }
 
-fn headline(trace: &Summary) -> String {
-    format!(
-        "doorbell trace: {} took {} and {} {}, in a run of {}; {} in {}.",
-        counted(trace.ioctls.count, "ioctl"),
-        seconds(trace.ioctls.seconds),
-        counted(trace.mmaps.count, "mmap"),
-        seconds(trace.mmaps.seconds),
-        seconds(trace.seconds),
-        counted(trace.threads as u64, "thread"),
-        counted(trace.processes as u64, "process"),
-    )
+fn first_rows(rows: Option<Table>, most: usize) -> String {
+    let Some(Table { header, text_columns, rows }) = rows else { return String::new() };
+    let more = more(rows.len(), most);
+    format!("\n{}{more}", table(&header, text_columns, rows.into_iter().take(most)))
 }
 
-fn tallies(names: &[&str], rows: Vec<(Vec<String>, Tally)>, detail: Detail) -> String {
-    let most = if detail == Detail::Folded { MOST_ROWS } else { usize::MAX };
-    let rest = rows.get(most..).unwrap_or_default();
-    let more = match rest.len() {
+fn more(count: usize, shown: usize) -> String {
+    match count.saturating_sub(shown) {
         0 => String::new(),
-        count => {
-            let time = seconds(rest.iter().map(|(_, tally)| tally.seconds).sum());
-            format!(" … and {count} more, which took {time}. --all lists them.\n")
-        }
-    };
-    let rows = rows.into_iter().take(most).map(|(mut cells, tally)| {
-        cells.extend([tally.count, tally.failed].map(|count| count.to_string()));
-        cells.extend([tally.seconds, tally.longest_seconds].map(seconds));
-        cells
-    });
-    let header = [names, &["count", "failed", "time", "longest"]].concat();
-    format!("\n{}{more}", table(&header, names.len(), rows))
-}
-
-fn recurring(found: &Recurring) -> String {
-    let did = match found.activity {
-        Activity::CreatingContexts => "created a context".to_owned(),
-        Activity::CreatingChannels => "created a channel".to_owned(),
-        Activity::Pinning => "pinned host memory".to_owned(),
-        Activity::Allocating => "allocated device memory".to_owned(),
-        Activity::Migrating => "moved managed memory".to_owned(),
-        Activity::Freeing => "freed memory or other objects".to_owned(),
-        Activity::Other => format!("made {}", found.ioctl),
-    };
-    format!(
-        "{} {did} {} times, from {} to {}, and spent {} in the kernel.",
-        found.call.as_deref().unwrap_or("The program"),
-        found.times,
-        seconds(found.first),
-        seconds(found.last),
-        seconds(found.seconds)
-    )
-}
-
-fn advice(activity: Activity) -> &'static str {
-    match activity {
-        Activity::CreatingContexts | Activity::CreatingChannels => "Create it once, and keep it.",
-        Activity::Pinning => {
-            "Pin a buffer once and reuse it. In PyTorch, pin_memory() is such a call."
-        }
-        Activity::Allocating => "If this is a loop, keep the buffers or take them from a pool.",
-        Activity::Migrating => "Keep data on the side that uses it, or move it in larger pieces.",
-        Activity::Freeing => "Freeing memory can also wait for the GPU. Keep buffers for reuse.",
-        Activity::Other => "If this is a loop, see whether the call can move out of it.",
+        rest => format!(" … and {rest} more. --all lists them.\n"),
     }
 }

@@ -11,12 +11,14 @@ mod machine;
 mod modes;
 mod shown;
 mod timelines;
+mod trace;
 
 use askama::Template;
 
 use blocks::Blocks;
 use doorbell_run::Run;
 use shown::Shown;
+pub use trace::trace_page;
 
 struct Section {
     id: &'static str,

@@ -1,36 +1,44 @@
-//! Runs another program under the shim, and sums up its ioctls as they arrive.
+//! Runs another program under the shim, and sums up its driver calls and ioctls as they arrive.
 
+pub mod api;
 pub mod chrome;
+pub mod digest;
+pub mod event;
+pub mod ranks;
 pub mod recurring;
+mod rings;
 mod signals;
 pub mod summary;
 #[cfg(test)]
 mod tests;
 
 use std::ffi::OsStr;
-use std::fs::{File, OpenOptions};
-use std::io::{self, Read};
+use std::io;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::OpenOptionsExt;
 use std::process::{Child, Command, ExitStatus};
 use std::time::Duration;
 
-use nix::fcntl::{FcntlArg, fcntl};
-use nix::sys::stat::Mode;
-
-use super::shim::record::{PIPE_VARIABLE, Record};
+use super::shim::protocol::rings::{PATH_VARIABLE, phase};
 use super::shim::{self, Unpacked};
+use event::Event;
+use rings::Rings;
 use signals::Relay;
 pub use signals::end_like;
 
-/// The pipe is emptied on a timer. A reader asleep on it would cost each writer a wake-up.
-const PAUSE: Duration = Duration::from_millis(5);
-const PIPE_SIZE: usize = 1 << 20;
+/// The rings are emptied on a timer. A reader asleep on them would cost each writer a wake-up.
+const PAUSE: Duration = Duration::from_millis(4);
+
+/// The part of a run that is recorded.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Window {
+    pub delay: Duration,
+    pub duration: Option<Duration>,
+}
 
 /// All that a trace needs, made before the program starts.
 pub struct Tracer {
     shim: Unpacked,
-    pipe: File,
+    rings: Rings,
 }
 
 /// A program that is running under the shim.
@@ -38,52 +46,69 @@ pub struct Traced {
     tracer: Tracer,
     relay: Relay,
     child: Child,
-    /// When it started, on the shim's clock.
+    /// When recording starts and stops, on the shim's clock.
     pub start: u64,
+    stop: u64,
+}
+
+/// How a recording ended.
+pub struct Ending {
+    /// On the shim's clock.
+    pub at: u64,
+    /// `None` if the program is still running.
+    pub status: Option<ExitStatus>,
+    /// Events that the program could not send.
+    pub lost: u64,
 }
 
 impl Tracer {
     pub fn new() -> io::Result<Self> {
         let shim = Unpacked::new()?;
-        let path = shim.folder().join("events");
-        nix::unistd::mkfifo(&path, Mode::S_IRUSR | Mode::S_IWUSR)?;
-        // Being a writer too, we see no end of file between one event and the next.
-        let mut options = OpenOptions::new();
-        let pipe = options.read(true).write(true).custom_flags(libc::O_NONBLOCK).open(path)?;
-        // A smaller pipe only makes a busy program wait for us sooner.
-        let _ = fcntl(&pipe, FcntlArg::F_SETPIPE_SZ(PIPE_SIZE as i32));
-        Ok(Self { shim, pipe })
+        Ok(Self { rings: Rings::new(&shim.folder().join("rings"))?, shim })
     }
 
     /// Starts `command` with our standard streams. The caller must be the only thread.
-    pub fn spawn(self, mut command: Command) -> io::Result<Traced> {
+    pub fn spawn(self, mut command: Command, window: Window) -> io::Result<Traced> {
         self.shim.preload_into(&mut command);
-        command.env(OsStr::from_bytes(PIPE_VARIABLE.to_bytes()), self.shim.folder().join("events"));
+        command.env(OsStr::from_bytes(PATH_VARIABLE.to_bytes()), self.shim.folder().join("rings"));
         let relay = Relay::new(&mut command)?;
-        let start = shim::now();
-        Ok(Traced { child: command.spawn()?, tracer: self, relay, start })
+        let later = |time: u64, by: Duration| {
+            time.saturating_add(by.as_nanos().try_into().unwrap_or(u64::MAX))
+        };
+        let start = later(shim::now(), window.delay);
+        let stop = window.duration.map_or(u64::MAX, |duration| later(start, duration));
+        self.rings.enter(if window.delay.is_zero() { phase::RECORDING } else { phase::WAITING });
+        Ok(Traced { child: command.spawn()?, tracer: self, relay, start, stop })
     }
 }
 
 impl Traced {
-    /// Hands each event to `on_event` until the program ends.
-    pub fn follow(mut self, mut on_event: impl FnMut(&Record)) -> io::Result<ExitStatus> {
-        // Records are written whole, so a read into whole records never splits one.
-        let mut batch = vec![Record::new(0); PIPE_SIZE.div_ceil(size_of::<Record>())];
+    /// Hands each event to `on_event`, until the program ends or the window closes.
+    pub fn record(&mut self, mut on_event: impl FnMut(&Event)) -> io::Result<Ending> {
+        let rings = &mut self.tracer.rings;
         loop {
-            // One read takes all that the pipe holds, so nothing is left after the last.
-            let ended = self.child.try_wait()?;
-            let count = match self.tracer.pipe.read(bytemuck::cast_slice_mut(&mut batch)) {
-                Ok(bytes) => bytes / size_of::<Record>(),
-                Err(error) if error.kind() == io::ErrorKind::WouldBlock => 0,
-                Err(error) => return Err(error),
-            };
-            batch[..count].iter().for_each(&mut on_event);
-            if let Some(status) = ended {
-                return Ok(status);
+            let (status, now) = (self.child.try_wait()?, shim::now());
+            if status.is_some() || now >= self.stop {
+                rings.enter(phase::OVER);
+                rings.drain_for_good(on_event);
+                return Ok(Ending { at: now, status, lost: rings.lost() });
             }
-            let busy = count > 100;
-            self.relay.pass_on(&self.child, if busy { Duration::ZERO } else { PAUSE });
+            if now >= self.start {
+                rings.enter(phase::RECORDING);
+            }
+            let is_pressed = rings.drain(&mut on_event);
+            self.relay.pass_on(&self.child, if is_pressed { Duration::ZERO } else { PAUSE });
+        }
+    }
+
+    /// Passes signals on until the program ends.
+    pub fn wait(mut self) -> io::Result<ExitStatus> {
+        loop {
+            match self.child.try_wait()? {
+                Some(status) => return Ok(status),
+                // Its end is a signal too.
+                None => self.relay.pass_on(&self.child, Duration::from_secs(1)),
+            }
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Sums up a traced program's events in bounded memory.
+//! Sums up a traced program's ioctls and mmaps in bounded memory.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
@@ -73,7 +73,7 @@ pub struct CallRow {
     pub tally: Tally,
 }
 
-/// The result of `doorbell trace`. Its lists are sorted by time, most first.
+/// What a program asked of the kernel driver. Its lists are sorted by time, most first.
 #[derive(Clone, Debug, Serialize)]
 pub struct Summary {
     pub seconds: f64,
@@ -83,8 +83,6 @@ pub struct Summary {
     pub threads: usize,
     pub ioctls: Tally,
     pub mmaps: Tally,
-    /// Events that the program could not send.
-    pub lost: u64,
     pub calls: Vec<CallRow>,
     pub kinds: Vec<KindRow>,
     pub recurring: Vec<Recurring>,
@@ -100,7 +98,6 @@ pub struct Summariser {
     kinds: HashMap<Kind, Tally>,
     ioctls: Tally,
     mmaps: Tally,
-    lost: u64,
     finder: Finder,
 }
 
@@ -112,7 +109,6 @@ impl Summariser {
 
     pub fn add(&mut self, record: &Record) -> Seen {
         let seen = self.decode(record);
-        self.lost += u64::from(record.lost);
         if self.threads.len() < MOST_THREADS {
             self.threads.insert((seen.process, seen.thread));
         }
@@ -128,6 +124,11 @@ impl Summariser {
         }
         self.finder.add(&seen);
         seen
+    }
+
+    /// Learns the driver's version from an event that is not to be counted.
+    pub fn overhear(&mut self, record: &Record) {
+        self.decode(record);
     }
 
     fn decode(&mut self, record: &Record) -> Seen {
@@ -162,17 +163,7 @@ impl Summariser {
         kinds.sort_by(|a, b| b.tally.seconds.total_cmp(&a.tally.seconds).then(a.kind.cmp(&b.kind)));
 
         let nodes = self.nodes.iter().map(String::as_str);
-        let mut notes = caveats(nodes, self.version.text(), self.version.branch());
-        if kinds.is_empty() {
-            notes.push(
-                "No use of a GPU's device node was seen. Either the program used no GPU, or it \
-                 cannot be followed: it is static or setuid, or clears LD_PRELOAD."
-                    .into(),
-            );
-        }
-        if self.lost > 0 {
-            notes.push(format!("{} events were lost, and are missing from the counts.", self.lost));
-        }
+        let notes = caveats(nodes, self.version.text(), self.version.branch());
         let end = seconds(end.saturating_sub(self.start));
         Summary {
             seconds: end,
@@ -181,7 +172,6 @@ impl Summariser {
             threads: self.threads.len(),
             ioctls: self.ioctls,
             mmaps: self.mmaps,
-            lost: self.lost,
             calls: by_call(&kinds),
             kinds,
             recurring: self.finder.finish(end),

@@ -80,6 +80,7 @@ int cuDevicePrimaryCtxRetain(void **context, int device) {
 int cuMemHostAlloc(void **memory, size_t length, unsigned flags) {
     uint64_t argument[7] = {0, 0x71ull << 32, 0, 0x10000, length - 1};
     request(RM(0x27, argument), argument);
+    *memory = 0;
     PASS_ON(cuMemHostAlloc, memory, length, flags);
 }
 

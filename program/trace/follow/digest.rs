@@ -1,0 +1,173 @@
+//! Takes every event of a trace to those that sum it up, and makes the report.
+
+use std::collections::HashMap;
+
+use serde::Serialize;
+
+use super::Ending;
+use super::api::{ApiRow, CopyRow, KernelRow, Kernels, Tallies};
+use super::chrome::Timeline;
+use super::event::{Call, Event, Origin};
+use super::ranks::{ProcessRow, Processes, Seat};
+use super::recurring::Activity;
+use super::summary::{Summariser, Summary};
+use crate::trace::findings::{Analysis, Finding, Names, Rates};
+use crate::trace::shim::protocol::event as wire;
+use crate::trace::shim::record::Record;
+use crate::trace::sites::Sites;
+use doorbell_decode::tables::Branch;
+
+/// Threads that died inside a driver call are forgotten once there are so many.
+const MOST_OPEN_CALLS: usize = 4096;
+
+/// The result of `doorbell trace`.
+#[derive(Clone, Debug, Serialize)]
+pub struct Report {
+    #[serde(flatten)]
+    pub summary: Summary,
+    /// Largest saving first.
+    pub findings: Vec<Finding>,
+    pub rates: Rates,
+    pub api: Vec<ApiRow>,
+    pub copies: Vec<CopyRow>,
+    pub kernels: Vec<KernelRow>,
+    pub by_process: Vec<ProcessRow>,
+    pub host: String,
+    /// The tracer's own, if a launcher started it.
+    pub rank: Option<u32>,
+    /// Events that the program could not send.
+    pub lost: u64,
+}
+
+impl Report {
+    pub fn saw_no_gpu(&self) -> bool {
+        self.api.is_empty() && self.summary.kinds.is_empty()
+    }
+}
+
+pub struct Digest {
+    /// When recording began, on the shim's clock.
+    zero: u64,
+    system_calls: Summariser,
+    /// When the driver call that each thread is in made its first system call.
+    entered_kernel: HashMap<Origin, f64>,
+    tallies: Tallies,
+    kernels: Kernels,
+    processes: Processes,
+    sites: Sites,
+    analysis: Analysis,
+}
+
+impl Digest {
+    pub fn new(zero: u64, assumed: Option<Branch>, rates: Rates) -> Self {
+        Self {
+            zero,
+            system_calls: Summariser::new(zero, assumed),
+            entered_kernel: HashMap::new(),
+            tallies: Tallies::default(),
+            kernels: Kernels::default(),
+            processes: Processes::default(),
+            sites: Sites::default(),
+            analysis: Analysis::new(rates),
+        }
+    }
+
+    pub fn add(&mut self, event: &Event, timeline: Option<&mut Timeline>) {
+        match event {
+            Event::Call(origin, call) => self.add_call(*origin, call, timeline),
+            Event::SystemCall(record) => self.add_system_call(record, timeline),
+            Event::Getter { origin, function, calls, seconds } => {
+                self.tallies.add_calls(function, *calls, *seconds);
+                self.processes.add(origin.process, *calls, *seconds, 0.0);
+            }
+            Event::Site { id, frames } => self.sites.define(*id, frames),
+            Event::Kernel { process, handle, name } => self.kernels.define(*process, *handle, name),
+            Event::Thread { origin, rank, program } => {
+                self.processes.announce(origin.process, *rank, program);
+                if let Some((timeline, rank)) = timeline.zip(*rank) {
+                    timeline.name_process(origin.process, &format!("rank {rank}: {program}"));
+                }
+            }
+        }
+    }
+
+    fn add_system_call(&mut self, record: &Record, timeline: Option<&mut Timeline>) {
+        if record.start < self.zero {
+            return self.system_calls.overhear(record);
+        }
+        let seen = self.system_calls.add(record);
+        if self.entered_kernel.len() >= MOST_OPEN_CALLS {
+            self.entered_kernel.clear();
+        }
+        if record.in_hook != 0 {
+            let origin = Origin { process: seen.process, thread: seen.thread };
+            self.entered_kernel.entry(origin).or_insert(seen.at);
+        }
+        if let Some(timeline) = timeline {
+            timeline.add_system_call(&seen);
+        }
+    }
+
+    fn add_call(&mut self, origin: Origin, sent: &wire::Call, timeline: Option<&mut Timeline>) {
+        let Some(mut call) = Call::new(origin, sent, self.zero) else { return };
+        if sent.start < self.zero {
+            return self.analysis.overhear(&call);
+        }
+        if !self.entered_kernel.is_empty() {
+            call.entered_kernel =
+                self.entered_kernel.remove(&origin).filter(|&at| at >= call.start);
+        }
+        if call.function.role.launches() && call.error.is_none() {
+            call.kernel = self.kernels.add(&call);
+        }
+        let waited = self.analysis.add(&call);
+        self.tallies.add(&call, waited);
+        self.processes.add(origin.process, 1, call.seconds(), waited);
+        if let Some(timeline) = timeline {
+            let site = self.sites.resolve(call.site, &self.kernels);
+            let kernel = call.kernel.and_then(|index| self.kernels.name(index));
+            timeline.add_call(&call, site.map(|site| &site.place), kernel);
+        }
+    }
+
+    pub fn finish(mut self, ending: &Ending, seat: &Seat) -> Report {
+        let mut summary = self.system_calls.finish(ending.at);
+        let names =
+            Names { sites: &mut self.sites, kernels: &self.kernels, processes: &self.processes };
+        let verdict = self.analysis.finish(summary.seconds, names);
+        if verdict.pinned_only_to_warm_up {
+            summary.recurring.retain(|found| found.activity != Activity::Pinning);
+        }
+        let (api, copies) = self.tallies.finish();
+
+        summary.notes.extend(verdict.notes);
+        summary.notes.extend(self.sites.note());
+        if ending.at < self.zero {
+            summary.notes.push("The program ended before --delay had passed.".into());
+        } else if api.is_empty() && summary.kinds.is_empty() {
+            summary.notes.push(
+                "No use of a GPU was seen. Either the program used none, or it cannot be \
+                 followed: it is static or setuid, or clears LD_PRELOAD."
+                    .into(),
+            );
+        }
+        if ending.lost > 0 {
+            let lost = ending.lost;
+            summary
+                .notes
+                .push(format!("{lost} events were lost, and are missing from the counts."));
+        }
+        Report {
+            findings: verdict.findings,
+            rates: verdict.rates,
+            api,
+            copies,
+            kernels: self.kernels.finish(),
+            by_process: self.processes.finish(),
+            host: seat.host.clone(),
+            rank: seat.rank,
+            lost: ending.lost,
+            summary,
+        }
+    }
+}

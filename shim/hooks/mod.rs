@@ -1,0 +1,115 @@
+//! Stands in front of every driver function that is in the table, however a program reaches it.
+//!
+//! One that links to libcuda binds to the [`stubs`] that the shim exports. One that asks `dlsym` or
+//! `cuGetProcAddress` is handed a stub by [`lookup`]. All lead to [`dispatch`], which has the call
+//! as an [`Invocation`], and [`operation`] reads its arguments.
+
+mod lookup;
+pub mod operation;
+mod stubs;
+
+use core::mem::transmute;
+use core::sync::atomic::AtomicUsize;
+use core::sync::atomic::Ordering::Relaxed;
+
+use crate::protocol::functions::{FUNCTIONS, Function, HOOKS, HOOKS_OF_A_FUNCTION};
+use crate::protocol::role::Role;
+use crate::{driver, loader, sys, watch};
+pub use stubs::use_passes;
+use stubs::{Caller, WORDS};
+
+/// Where each hook leads, or 0.
+static TARGETS: [AtomicUsize; HOOKS] = [const { AtomicUsize::new(0) }; HOOKS];
+
+/// A call on its way to the driver.
+pub struct Invocation<'a> {
+    pub hook: usize,
+    pub function: &'static Function,
+    /// The definition that the program meant to call.
+    pub target: usize,
+    pub caller: &'a Caller,
+}
+
+impl Invocation<'_> {
+    /// An argument that is a pointer or 64 bits wide. A narrower one has junk in its upper half.
+    pub fn argument(&self, position: usize) -> u64 {
+        self.caller.word(position) as u64
+    }
+
+    /// Makes the call as the program made it.
+    #[inline(always)]
+    pub fn forward(&self) -> u32 {
+        type W = usize;
+        type Target = unsafe extern "C" fn(W, W, W, W, W, W, W, W, W, W, W, W, W, W) -> u32;
+        let [a, b, c, d, e, f, g, h, i, j, k, l, m, n]: [W; WORDS] =
+            core::array::from_fn(|position| self.caller.word(position));
+        // SAFETY: each register and stack slot holds what the program put there, and a C function
+        // ignores those that it does not take.
+        unsafe { transmute::<usize, Target>(self.target)(a, b, c, d, e, f, g, h, i, j, k, l, m, n) }
+    }
+
+    /// Does what the program asked for. Whatever takes a call over from the driver belongs here,
+    /// where a trace times it as it would the driver.
+    #[inline(always)]
+    fn perform(&self) -> u32 {
+        match self.function.role {
+            Role::Resolve => lookup::resolve(self),
+            Role::BeginCapture | Role::EndCapture => self.forward_capture(),
+            _ => self.forward(),
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn forward_capture(&self) -> u32 {
+        const INVALIDATED: u32 = 901;
+        const UNJOINED: u32 = 904;
+        let begins = self.function.role == Role::BeginCapture;
+        if begins {
+            driver::note_capture_begins();
+        }
+        let result = self.forward();
+        match (begins, result) {
+            (true, 1..) | (false, driver::SUCCESS | INVALIDATED | UNJOINED) => {
+                driver::note_capture_ended();
+            }
+            _ => {}
+        }
+        result
+    }
+}
+
+extern "C" fn dispatch(hook: usize, caller: &Caller) -> u32 {
+    let function = &FUNCTIONS[hook / HOOKS_OF_A_FUNCTION];
+    let target = match TARGETS[hook].load(Relaxed) {
+        0 => bind_export(function, caller),
+        target => Some(target),
+    };
+    let Some(target) = target else { return driver::NOT_FOUND };
+    let invocation = Invocation { hook, function, target, caller };
+    watch::driver_call(&invocation, || invocation.perform())
+}
+
+/// Finds where an exported hook leads, on its first call.
+#[cold]
+#[inline(never)]
+fn bind_export(function: &Function, caller: &Caller) -> Option<usize> {
+    let name = function.c_name();
+    let target = sys::keeping_errno(|| {
+        // After a tail call, the caller that we see is not the one that links to the driver.
+        loader::hidden_definition(name, caller.resume())
+            .or_else(|| loader::find_in(c"libcuda.so.1", name))
+    })?;
+    TARGETS[function.symbol as usize * HOOKS_OF_A_FUNCTION].store(target, Relaxed);
+    Some(target)
+}
+
+/// A hook that leads to `target`, or `target` itself if the function has none left.
+fn hook_for(function: &Function, target: usize) -> usize {
+    let exported = function.symbol as usize * HOOKS_OF_A_FUNCTION;
+    let leads_there = |&hook: &usize| {
+        let taken = TARGETS[hook].compare_exchange(0, target, Relaxed, Relaxed);
+        taken.is_ok() || taken == Err(target)
+    };
+    (exported + 1..exported + HOOKS_OF_A_FUNCTION).find(leads_there).map_or(target, stubs::address)
+}

@@ -1,0 +1,8 @@
+//! What the shim and `doorbell trace` agree on. Both compile these files, and each uses its half.
+#![allow(dead_code)]
+
+#[macro_use]
+pub mod functions;
+pub mod event;
+pub mod rings;
+pub mod role;

@@ -8,9 +8,9 @@ use serde::Serialize;
 use super::Common;
 use super::failure::{Failure, Outcome, notice, print, print_json};
 use crate::report::driver_split::{self, Detail};
-use crate::trace::capture::Capture;
 use crate::trace::explanation::{Explanation, scene_counts};
 use crate::trace::recording;
+use crate::trace::scene_log::SceneLog;
 use crate::trace::scenes::{self, Options, Scene, SceneError};
 use doorbell_decode::tables::Branch;
 use doorbell_host::text::plain;
@@ -68,7 +68,7 @@ enum Role {
 }
 
 /// A scene and how it went.
-type Run = (Scene, Result<Capture, SceneError>);
+type Run = (Scene, Result<SceneLog, SceneError>);
 
 /// The JSON of a result, which says whether it is the recording.
 #[derive(Serialize)]

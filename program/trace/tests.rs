@@ -1,23 +1,23 @@
 //! Explaining the recording's real bytes, and seeded random and truncated ones.
 
 use crate::report::driver_split::{self, Detail};
-use crate::trace::capture::{Capture, Channel, Event};
 use crate::trace::explanation::{Explanation, Step};
 use crate::trace::recording;
+use crate::trace::scene_log::{Channel, SceneEvent, SceneLog};
 use crate::trace::scenes::Scene;
 use doorbell_decode::commands::Decoder;
 
 use fastrand::Rng;
 
-fn recorded(scene: Scene) -> Capture {
+fn recorded(scene: Scene) -> SceneLog {
     recording::captures().into_iter().find(|capture| capture.scene == scene).unwrap()
 }
 
-fn text(capture: &Capture) -> String {
+fn text(capture: &SceneLog) -> String {
     driver_split::scene(&Explanation::of(capture), Detail::Folded)
 }
 
-fn events(capture: &mut Capture) -> impl Iterator<Item = &mut Event> {
+fn events(capture: &mut SceneLog) -> impl Iterator<Item = &mut SceneEvent> {
     capture.calls.iter_mut().flat_map(|call| &mut call.events)
 }
 
@@ -56,12 +56,12 @@ fn random_and_truncated_bytes_never_panic_or_reach_the_terminal() {
         for mut capture in captures.clone() {
             for event in events(&mut capture) {
                 let bytes = match event {
-                    Event::Ioctl { argument, request, node, .. } => {
+                    SceneEvent::Ioctl { argument, request, node, .. } => {
                         *request = if random.u8(..8) == 0 { random.u32(..) } else { *request };
                         node.extend((random.u8(..20) == 0).then_some('\x1b'));
                         argument
                     }
-                    Event::Entry { commands, entry, channel, .. } => {
+                    SceneEvent::Entry { commands, entry, channel, .. } => {
                         if random.u8(..8) == 0 {
                             (*entry, *channel) = (random.u64(..), random.usize(..40));
                         }
@@ -86,7 +86,7 @@ fn random_and_truncated_bytes_never_panic_or_reach_the_terminal() {
 fn commands_cut_anywhere_decode_as_they_do_whole() {
     let mut capture = recorded(Scene::CopyPinned);
     let commands = events(&mut capture).find_map(|event| match event {
-        Event::Entry { commands, .. } if !commands.is_empty() => Some(commands.clone()),
+        SceneEvent::Entry { commands, .. } if !commands.is_empty() => Some(commands.clone()),
         _ => None,
     });
     let bytes = commands.unwrap();
@@ -105,7 +105,7 @@ fn commands_cut_anywhere_decode_as_they_do_whole() {
 
 #[test]
 fn what_was_not_seen_is_not_zero() {
-    let counts = |change: fn(&mut Capture)| {
+    let counts = |change: fn(&mut SceneLog)| {
         let mut capture = recorded(Scene::Launch);
         change(&mut capture);
         let counts = Explanation::of(&capture).counts.unwrap();
@@ -114,11 +114,11 @@ fn what_was_not_seen_is_not_zero() {
     assert_eq!(counts(|_| {}), (Some(1), true));
     assert_eq!(counts(|c| c.calls[0].rings_read = false), (Some(1), false));
     assert_eq!(
-        counts(|c| c.calls[0].events.retain(|e| !matches!(e, Event::Entry { .. }))),
+        counts(|c| c.calls[0].events.retain(|e| !matches!(e, SceneEvent::Entry { .. }))),
         (Some(1), false)
     );
     assert_eq!(
-        counts(|c| c.calls[0].events.retain(|e| matches!(e, Event::Entry { .. }))),
+        counts(|c| c.calls[0].events.retain(|e| matches!(e, SceneEvent::Entry { .. }))),
         (None, true)
     );
 }

@@ -1,11 +1,11 @@
 //! A scene in numbers. These are what a saved run carries beside its costs.
 
 use super::{CallPath, Explanation, Step};
-use crate::trace::capture::Capture;
+use crate::trace::scene_log::SceneLog;
 use crate::trace::scenes::{self, Options, Scene, SceneError};
 use doorbell_run::{Counts, SceneCounts};
 
-pub(super) fn count(capture: &Capture, calls: &[CallPath]) -> Counts {
+pub(super) fn count(capture: &SceneLog, calls: &[CallPath]) -> Counts {
     let (mut ioctls, mut mmaps, mut doorbells, mut entries, mut words) = (0, 0, 0, 0, 0);
     for step in calls.iter().flat_map(|call| &call.steps) {
         match step {
@@ -46,7 +46,7 @@ pub(super) fn count(capture: &Capture, calls: &[CallPath]) -> Counts {
 }
 
 /// A scene's row of the table.
-pub fn scene_counts(scene: Scene, capture: Result<&Capture, &SceneError>) -> SceneCounts {
+pub fn scene_counts(scene: Scene, capture: Result<&SceneLog, &SceneError>) -> SceneCounts {
     let scene = scene.name();
     match capture.map(Explanation::of) {
         Ok(Explanation { counts, shows, notes, .. }) => {

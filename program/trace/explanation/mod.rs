@@ -7,7 +7,7 @@ mod steps;
 
 use serde::Serialize;
 
-use super::capture::{Capture, Channel, Cost, Event, Load, Region, StepResult};
+use super::scene_log::{Channel, Cost, Load, Region, SceneEvent, SceneLog, StepResult};
 use super::scenes::Scene;
 use super::version::caveats;
 pub use counts::{count_scenes, scene_counts};
@@ -56,7 +56,7 @@ pub struct CallPath {
 }
 
 impl Explanation {
-    pub fn of(capture: &Capture) -> Self {
+    pub fn of(capture: &SceneLog) -> Self {
         let branch = capture.branch.and_then(Branch::new);
         let calls = steps::decode(capture, branch);
         let counts = (!calls.is_empty()).then(|| counts::count(capture, &calls));
@@ -98,9 +98,9 @@ impl Explanation {
     }
 }
 
-fn cards(capture: &Capture, branch: Option<Branch>) -> Vec<Card> {
-    let answer = |event: &Event| match event {
-        Event::Ioctl { node, request, argument, .. } => {
+fn cards(capture: &SceneLog, branch: Option<Branch>) -> Vec<Card> {
+    let answer = |event: &SceneEvent| match event {
+        SceneEvent::Ioctl { node, request, argument, .. } => {
             let is_answer = Ioctl::decode(node, *request, argument, branch).is("NV_ESC_CARD_INFO");
             is_answer.then(|| hello::cards(argument))
         }
@@ -109,7 +109,7 @@ fn cards(capture: &Capture, branch: Option<Branch>) -> Vec<Card> {
     capture.calls.iter().flat_map(|call| &call.events).find_map(answer).unwrap_or_default()
 }
 
-fn why_not_visible(capture: &Capture, counts: &Counts) -> Vec<String> {
+fn why_not_visible(capture: &SceneLog, counts: &Counts) -> Vec<String> {
     let no_channel = capture.channels.is_empty();
     let reasons = [
         (counts.ioctls.is_none(), "Ioctls are not visible: this libcuda made none through glibc."),

@@ -1,7 +1,7 @@
 //! Says whose memory an address is. The CPU and the GPU share one address space, so a GPU address
 //! can be looked up among the process's own.
 
-use crate::trace::capture::{Capture, Region};
+use crate::trace::scene_log::{Region, SceneLog};
 use crate::trace::scenes::YOUR_DEVICE_BUFFER;
 use doorbell_decode::effects::{Effect, Place};
 use doorbell_decode::ioctl::is_card;
@@ -11,13 +11,13 @@ pub const STAGING_BUFFER: &str = "the driver's staging buffer";
 const DRIVER_HOST_MEMORY: &str = "the driver's host memory";
 
 pub struct Places<'a> {
-    capture: &'a Capture,
+    capture: &'a SceneLog,
     /// The staging buffers so far.
     staging: Vec<u64>,
 }
 
 impl<'a> Places<'a> {
-    pub fn new(capture: &'a Capture) -> Self {
+    pub fn new(capture: &'a SceneLog) -> Self {
         Self { capture, staging: Vec::new() }
     }
 

@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::CallPath;
 use super::places::Places;
-use crate::trace::capture::{Call, Capture, Event, hex};
+use crate::trace::scene_log::{Call, SceneEvent, SceneLog, hex};
 use crate::trace::shim::seconds;
 use doorbell_decode::commands::{Commands, Decoder};
 use doorbell_decode::effects::{Effect, Place};
@@ -72,7 +72,7 @@ impl Step {
     }
 }
 
-pub fn decode(capture: &Capture, branch: Option<Branch>) -> Vec<CallPath> {
+pub fn decode(capture: &SceneLog, branch: Option<Branch>) -> Vec<CallPath> {
     let mut places = Places::new(capture);
     let mut paths = Vec::new();
     for call in &capture.calls {
@@ -88,17 +88,17 @@ pub fn decode(capture: &Capture, branch: Option<Branch>) -> Vec<CallPath> {
 }
 
 struct Reader<'a, 'p> {
-    capture: &'a Capture,
+    capture: &'a SceneLog,
     branch: Option<Branch>,
     places: &'p mut Places<'a>,
     decoders: Vec<Decoder>,
 }
 
 impl Reader<'_, '_> {
-    fn step(&mut self, event: &Event) -> Step {
+    fn step(&mut self, event: &SceneEvent) -> Step {
         let error = |errno| (errno != 0).then(|| errno_name(errno));
         match event.clone() {
-            Event::Ioctl { at, nanoseconds, node, request, errno, argument, status } => {
+            SceneEvent::Ioctl { at, nanoseconds, node, request, errno, argument, status } => {
                 let mut ioctl = Ioctl::decode(&node, request, &argument, self.branch);
                 let kept =
                     status.zip(self.branch).map(|(code, branch)| STATUSES.named(code, branch));
@@ -108,15 +108,17 @@ impl Reader<'_, '_> {
                 let (at, seconds) = (seconds(at), seconds(nanoseconds));
                 Step::Ioctl { at, seconds, node, ioctl, place, error: error(errno), argument }
             }
-            Event::Mmap { at, nanoseconds, node, protection, errno, length, .. } => Step::Mmap {
-                at: seconds(at),
-                seconds: seconds(nanoseconds),
-                holds_doorbell: is_doorbell_page(&node, protection, length),
-                node,
-                length,
-                error: error(errno),
-            },
-            Event::Entry { at, channel, slot, entry, base, commands } => {
+            SceneEvent::Mmap { at, nanoseconds, node, protection, errno, length, .. } => {
+                Step::Mmap {
+                    at: seconds(at),
+                    seconds: seconds(nanoseconds),
+                    holds_doorbell: is_doorbell_page(&node, protection, length),
+                    node,
+                    length,
+                    error: error(errno),
+                }
+            }
+            SceneEvent::Entry { at, channel, slot, entry, base, commands } => {
                 let (pushbuffer, words) = match Entry::decode(entry, base) {
                     Entry::Commands { address, words } => (Some(self.places.at(address)), words),
                     Entry::SetBase(_) | Entry::Control => (None, 0),
@@ -126,12 +128,12 @@ impl Reader<'_, '_> {
                 let (at, raw) = (at.map(seconds), entry);
                 Step::Entry { at, channel, slot, raw, pushbuffer, words, words_unseen, commands }
             }
-            Event::Register { at, offset: DOORBELL, stored: token } => {
+            SceneEvent::Register { at, offset: DOORBELL, stored: token } => {
                 let mut channels = self.capture.channels.iter();
                 let channel = token.and_then(|_| channels.rposition(|c| c.token == token));
                 Step::Doorbell { at: seconds(at), token, channel }
             }
-            Event::Register { at, offset, stored } => {
+            SceneEvent::Register { at, offset, stored } => {
                 Step::Register { at: seconds(at), offset, stored }
             }
         }

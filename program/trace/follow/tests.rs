@@ -1,9 +1,9 @@
 //! The summary of a trace, fed the real ioctls of the recording.
 
-use crate::trace::capture::Event;
 use crate::trace::follow::recurring::{Activity, TIMES};
 use crate::trace::follow::summary::{MOST_KINDS, Summariser, Summary};
 use crate::trace::recording;
+use crate::trace::scene_log::SceneEvent;
 use crate::trace::scenes::Scene;
 use crate::trace::shim::record::{IOCTL, Record};
 use doorbell_decode::tables::Branch;
@@ -11,8 +11,8 @@ use doorbell_decode::tables::Branch;
 /// A scene's ioctls, as the shim would send them from `call`.
 fn records(scene: Scene, call: &str) -> Vec<Record> {
     let capture = recording::captures().into_iter().find(|one| one.scene == scene).unwrap();
-    let record = |event: &Event| {
-        let Event::Ioctl { node, request, argument, .. } = event else { return None };
+    let record = |event: &SceneEvent| {
+        let SceneEvent::Ioctl { node, request, argument, .. } = event else { return None };
         let length = argument.len().min(128);
         let mut record = Record { request: *request, length: length as u64, ..Record::new(IOCTL) };
         record.node[..node.len()].copy_from_slice(node.as_bytes());

@@ -3,7 +3,7 @@
 use std::hint::black_box;
 use std::time::Instant;
 
-use crate::trace::capture::Load;
+use crate::trace::scene_log::Load;
 use crate::trace::watch::Watcher;
 use crate::trace::watch::memory::{Reader, device_mappings};
 use doorbell::driver::{Gpu, HostFlags, Result};

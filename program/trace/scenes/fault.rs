@@ -1,7 +1,7 @@
 //! Whom does a kernel's illegal access hurt? A child makes one while this process holds a context.
 
 use super::{Scene, SceneError, kernel, process};
-use crate::trace::capture::StepResult;
+use crate::trace::scene_log::StepResult;
 use crate::trace::watch::Watcher;
 use doorbell::driver::{self, Gpu, Grid};
 

@@ -9,7 +9,8 @@ mod work;
 
 use serde::{Deserialize, Serialize};
 
-use super::capture::Capture;
+pub use super::scene::Scene;
+use super::scene_log::SceneLog;
 use super::watch::Watcher;
 use doorbell::driver::{self, Driver, Gpu};
 use doorbell_decode::tables::Branch;
@@ -22,71 +23,6 @@ pub const YOUR_BUFFER: &str = "your buffer";
 pub const YOUR_DEVICE_BUFFER: &str = "your device buffer";
 /// How many kernels the `graph` scene's graph has.
 pub const GRAPH_KERNELS: usize = 100;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
-#[serde(rename_all = "kebab-case")]
-pub enum Scene {
-    /// Load libcuda and find the GPUs
-    Init,
-    /// Create the primary context
-    Context,
-    /// Allocate device memory
-    Alloc,
-    /// Allocate pinned host memory
-    HostAlloc,
-    /// Pin memory that the program already has
-    Register,
-    /// Allocate device memory step by step: reserve, create, map, set access
-    Vmm,
-    /// Upload from pinned memory
-    CopyPinned,
-    /// Upload from ordinary memory
-    CopyPageable,
-    /// Upload 1 KiB
-    CopySmall,
-    /// Launch an empty kernel
-    Launch,
-    /// Launch a graph of 100 empty kernels
-    Graph,
-    /// Wait for a copy by spinning
-    WaitSpin,
-    /// Wait for a copy by sleeping
-    WaitSleep,
-    /// Touch managed memory from the GPU, then from the CPU
-    ManagedFault,
-    /// Ask the kernel driver for its version and its cards, with no libcuda
-    Hello,
-    /// Time CPU loads through a BAR, beside cached and write-combined memory
-    Bar,
-    /// Let a child's kernel make an illegal access
-    Fault,
-}
-
-impl Scene {
-    /// The scenes of the table that `explain` shows when none is named.
-    pub fn overview() -> Vec<Self> {
-        let apart = [Self::Hello, Self::Bar, Self::Fault];
-        Self::all().iter().copied().filter(|scene| !apart.contains(scene)).collect()
-    }
-
-    pub fn all() -> &'static [Self] {
-        clap::ValueEnum::value_variants()
-    }
-
-    /// Its name on the command line.
-    pub fn name(self) -> String {
-        self.possible_value().get_name().to_owned()
-    }
-
-    /// What it does, in a line.
-    pub fn title(self) -> String {
-        self.possible_value().get_help().map(ToString::to_string).unwrap_or_default()
-    }
-
-    fn possible_value(self) -> clap::builder::PossibleValue {
-        clap::ValueEnum::to_possible_value(&self).expect("no scene is hidden")
-    }
-}
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Options {
@@ -131,7 +67,7 @@ impl From<driver::Error> for SceneError {
 }
 
 /// Runs `scene` in this process, which must have the shim preloaded and must not have used CUDA.
-pub fn run_here(scene: Scene, options: Options, single_step: bool) -> Result<Capture, SceneError> {
+pub fn run_here(scene: Scene, options: Options, single_step: bool) -> Result<SceneLog, SceneError> {
     let mut watcher =
         Watcher::start(scene, options.assumed_branch, single_step).map_err(SceneError::failed)?;
     let w = &mut watcher;

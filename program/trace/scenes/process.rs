@@ -9,14 +9,14 @@ use std::{env, thread};
 use serde::de::DeserializeOwned;
 
 use super::{Options, Scene, SceneError};
-use crate::trace::capture::Capture;
+use crate::trace::scene_log::SceneLog;
 use crate::trace::shim::Unpacked;
 
 /// A context takes a few seconds on a cold GPU. A scene that takes this long is stuck.
 const DEADLINE: Duration = Duration::from_secs(60);
 
 /// Runs `scene` in a fresh process. This program must be `doorbell` itself.
-pub fn capture(scene: Scene, options: Options) -> Result<Capture, SceneError> {
+pub fn capture(scene: Scene, options: Options) -> Result<SceneLog, SceneError> {
     let shim = Unpacked::new().map_err(SceneError::failed)?;
     let run = |role| {
         let mut command = child(scene, role, options.device)?;

@@ -2,7 +2,7 @@
 
 use nix::sys::resource::{UsageWho, getrusage};
 
-use crate::trace::capture::Cost;
+use crate::trace::scene_log::Cost;
 use crate::trace::shim;
 use doorbell_host::{gpu_interrupts, thread_cpu_time};
 

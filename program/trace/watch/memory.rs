@@ -4,7 +4,7 @@ use std::fs;
 use std::io::{self, PipeReader, PipeWriter, Read};
 use std::os::fd::AsRawFd;
 
-use crate::trace::capture::Region;
+use crate::trace::scene_log::Region;
 use doorbell_decode::ring::is_doorbell_page;
 
 /// The smallest page of any machine.

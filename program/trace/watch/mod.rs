@@ -9,8 +9,8 @@ mod state;
 use std::io;
 use std::sync::{Mutex, PoisonError};
 
-use super::capture::{Call, Capture, Channel, Cost, Event, Region};
-use super::scenes::Scene;
+use super::scene::Scene;
+use super::scene_log::{Call, Channel, Cost, Region, SceneEvent, SceneLog};
 use super::shim::{self, record::Record};
 use super::version::Version;
 use doorbell_decode::tables::Branch;
@@ -43,9 +43,9 @@ enum Pass {
     Watched,
 }
 
-/// Collects a scene's [`Capture`].
+/// Collects a scene's [`SceneLog`].
 pub struct Watcher {
-    pub capture: Capture,
+    pub capture: SceneLog,
     pass: Pass,
     /// For each timed pass, the cost of each of its calls.
     timings: Vec<Vec<Cost>>,
@@ -60,7 +60,7 @@ impl Watcher {
         if !hooks::watch(on_event) {
             return Err(io::Error::other("the loader did not preload doorbell's shim"));
         }
-        Ok(Self { capture: Capture::empty(scene), pass: Pass::Watched, timings: Vec::new() })
+        Ok(Self { capture: SceneLog::empty(scene), pass: Pass::Watched, timings: Vec::new() })
     }
 
     /// Runs `operation` several times for its cost, and then once more to watch it.
@@ -102,10 +102,10 @@ impl Watcher {
         cost.cpu_seconds = (cost.cpu_seconds - overhead).max(0.0);
         cost.page_faults = cost.page_faults.saturating_sub(window.own_faults);
         for event in &mut window.events {
-            if let Event::Ioctl { at, .. }
-            | Event::Mmap { at, .. }
-            | Event::Register { at, .. }
-            | Event::Entry { at: Some(at), .. } = event
+            if let SceneEvent::Ioctl { at, .. }
+            | SceneEvent::Mmap { at, .. }
+            | SceneEvent::Register { at, .. }
+            | SceneEvent::Entry { at: Some(at), .. } = event
             {
                 *at = at.saturating_sub(start);
             }
@@ -145,7 +145,7 @@ impl Watcher {
         with_state(|state| state.version.branch().is_some())
     }
 
-    pub fn finish(mut self) -> Capture {
+    pub fn finish(mut self) -> SceneLog {
         with_state(|state| {
             self.capture.driver = state.version.text().map(String::from);
             self.capture.branch = state.version.branch().map(Branch::number);

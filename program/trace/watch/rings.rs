@@ -1,7 +1,7 @@
 //! Finds what was added to a channel's ring, by comparing it with our copy.
 
 use super::memory::Reader;
-use crate::trace::capture::Channel;
+use crate::trace::scene_log::Channel;
 use doorbell_decode::ring::Entry;
 
 /// A larger count is taken for a misread parameter.

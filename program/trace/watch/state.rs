@@ -6,7 +6,7 @@ use std::io;
 use super::hooks::Stepper;
 use super::memory::Reader;
 use super::rings::{NewEntry, Ring};
-use crate::trace::capture::{Channel, Event, Region};
+use crate::trace::scene_log::{Channel, Region, SceneEvent};
 use crate::trace::shim::record::{self, Record};
 use crate::trace::version::Version;
 use doorbell_decode::ioctl::{Driver, Ioctl};
@@ -36,7 +36,7 @@ struct Tracked {
 #[derive(Default)]
 pub struct Window {
     /// Their times are on the shim's clock, less `overhead` so far.
-    pub events: Vec<Event>,
+    pub events: Vec<SceneEvent>,
     /// Nanoseconds spent watching.
     pub overhead: u64,
     /// Page faults that watching caused on the calling thread.
@@ -85,13 +85,13 @@ impl State {
         self.keep(event);
     }
 
-    fn keep(&mut self, event: Event) {
+    fn keep(&mut self, event: SceneEvent) {
         if let Some(window) = &mut self.window {
             window.events.push(event);
         }
     }
 
-    fn on_ioctl(&mut self, record: &Record, at: u64) -> Event {
+    fn on_ioctl(&mut self, record: &Record, at: u64) -> SceneEvent {
         let (node, request) = (record.node_name(), record.request);
         let mut argument = record.filled_data().to_vec();
         self.nodes.insert(node.clone());
@@ -116,7 +116,7 @@ impl State {
             }
         }
         let (nanoseconds, errno) = (record.duration, record.errno);
-        Event::Ioctl { at, nanoseconds, node, request, errno, argument, status }
+        SceneEvent::Ioctl { at, nanoseconds, node, request, errno, argument, status }
     }
 
     /// Notes a channel's birth, its engines, its doorbell token and its end.
@@ -147,14 +147,14 @@ impl State {
         self.channels.iter_mut().rfind(|tracked| tracked.handle == Some(handle))
     }
 
-    fn on_mmap(&mut self, record: &Record, at: u64) -> Event {
+    fn on_mmap(&mut self, record: &Record, at: u64) -> SceneEvent {
         let Record { duration: nanoseconds, request: protection, errno, address, length, .. } =
             *record;
         let node = record.node_name();
         if errno == 0 && is_doorbell_page(&node, protection, length) {
             self.guard(address);
         }
-        Event::Mmap { at, nanoseconds, node, protection, errno, address, length }
+        SceneEvent::Mmap { at, nanoseconds, node, protection, errno, address, length }
     }
 
     fn guard(&mut self, page: u64) {
@@ -165,7 +165,7 @@ impl State {
     }
 
     /// The store has not run yet, so the GPU has not been told, and the commands are still there.
-    fn on_register(&mut self, record: &Record, at: u64) -> Event {
+    fn on_register(&mut self, record: &Record, at: u64) -> SceneEvent {
         if record.address == DOORBELL {
             for channel in 0..self.channels.len() {
                 if self.channels[channel].handle.is_some() {
@@ -174,7 +174,7 @@ impl State {
                 }
             }
         }
-        Event::Register { at, offset: record.address, stored: u32_at(record.filled_data(), 0) }
+        SceneEvent::Register { at, offset: record.address, stored: u32_at(record.filled_data(), 0) }
     }
 
     /// Catches up with every ring. False if one cannot be read.
@@ -201,7 +201,7 @@ impl State {
                 _ => None,
             };
             let commands = commands.unwrap_or_default();
-            window.events.push(Event::Entry { at, channel, slot, entry, base, commands });
+            window.events.push(SceneEvent::Entry { at, channel, slot, entry, base, commands });
         }
     }
 }

@@ -3,10 +3,10 @@
 pub use doorbell_decode::ring::Channel;
 use serde::{Deserialize, Serialize};
 
-use super::scenes::Scene;
+use super::scene::Scene;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Capture {
+pub struct SceneLog {
     pub scene: Scene,
     pub gpu: Option<String>,
     /// The kernel driver's version.
@@ -29,7 +29,7 @@ pub struct Capture {
     pub results: Vec<StepResult>,
 }
 
-impl Capture {
+impl SceneLog {
     pub fn empty(scene: Scene) -> Self {
         let (gpu, driver, branch, nodes, channels) = Default::default();
         let (buffers, mappings, calls, loads, results) = Default::default();
@@ -75,7 +75,7 @@ pub struct Call {
     pub rings_read: bool,
     /// Whether every doorbell page was guarded.
     pub doorbells_guarded: bool,
-    pub events: Vec<Event>,
+    pub events: Vec<SceneEvent>,
 }
 
 /// What a call cost the calling thread.
@@ -93,7 +93,7 @@ pub struct Cost {
 /// `at` is nanoseconds since the call began, less the time spent watching.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(tag = "event", rename_all = "snake_case")]
-pub enum Event {
+pub enum SceneEvent {
     Ioctl {
         at: u64,
         nanoseconds: u64,

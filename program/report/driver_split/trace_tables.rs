@@ -30,7 +30,8 @@ pub fn headline(trace: &Report) -> String {
 /// `2.25 s (31%)`.
 pub fn saving(finding: &Finding, trace: &Report) -> String {
     finding.saving_seconds.map_or("an unknown time".into(), |saving| {
-        format!("{} ({:.0}%)", seconds(saving), 100.0 * saving / trace.summary.seconds)
+        let bound = if finding.is_upper_bound { "up to " } else { "" };
+        format!("{bound}{} ({:.0}%)", seconds(saving), 100.0 * saving / trace.summary.seconds)
     })
 }
 

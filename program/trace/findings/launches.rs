@@ -5,7 +5,7 @@
 
 use std::collections::HashMap;
 
-use super::ledger::{Cause, Key, Ledger};
+use super::ledger::{Burst, Cause, Key, Ledger};
 use super::rates::Rates;
 use crate::trace::follow::event::Call;
 
@@ -18,6 +18,11 @@ const UNSEEN_BACKLOG: f64 = 25e-6;
 /// A site with fewer samples goes by those of the whole process.
 const FEWEST_SAMPLES: f64 = 4.0;
 const MOST_SITES: usize = 1 << 13;
+/// A burst has fewer launches than this, since no model has so many tensors to initialise. It may
+/// be broken a few times, as when a kernel is loaded, but not by a wait for each step.
+const BURST_LAUNCHES: u64 = 10_000;
+const BURST_STRETCHES: u64 = 10;
+const BURST_WAITS: u64 = 3;
 
 #[derive(Clone, Copy, Default)]
 struct Tally {
@@ -29,9 +34,29 @@ struct Tally {
     idle_shares: f64,
 }
 
+/// The stretches that a site has had a part in.
+#[derive(Default)]
+struct Stretches {
+    count: u64,
+    /// How many of them ended in a wait.
+    waits: u64,
+    /// Their launches, of any site.
+    launches: u64,
+    last: Burst,
+    is_in_current: bool,
+}
+
+#[derive(Default)]
+struct Stretch {
+    sites: Vec<u64>,
+    launches: u64,
+    so_far: Burst,
+}
+
 #[derive(Default)]
 pub struct Launches {
-    sites: HashMap<u64, Tally>,
+    sites: HashMap<u64, (Tally, Stretches)>,
+    current: Stretch,
     all: Tally,
     /// The first of a stretch, with their periods, until it is long enough.
     held: Vec<(Call, f64)>,
@@ -69,6 +94,14 @@ impl Launches {
         self.held.clear();
         if std::mem::take(&mut self.is_in_stretch) {
             self.waited += waited;
+            let ended = std::mem::take(&mut self.current);
+            for site in ended.sites {
+                let (_, stretches) = self.sites.entry(site).or_default();
+                stretches.count += 1;
+                stretches.waits += u64::from(waited > 0.0);
+                stretches.launches += ended.launches;
+                (stretches.last, stretches.is_in_current) = (ended.so_far, false);
+            }
         }
     }
 
@@ -85,7 +118,13 @@ impl Launches {
             loss.kernel = call.kernel;
         }
 
-        let tally = self.sites.entry(site).or_default();
+        let (tally, stretches) = self.sites.entry(site).or_default();
+        if !std::mem::replace(&mut stretches.is_in_current, true) {
+            self.current.sites.push(site);
+        }
+        self.current.launches += 1;
+        self.current.so_far = Burst { end: call.end, launches: ledger.progress.launches };
+
         let usual = (tally.seconds + period) / (tally.launches + 1.0);
         let idle_share = call.had_backlog.filter(|_| call.is_sample).map(|had_backlog| {
             let beyond_empty = call.watched_after - rates.latency_seconds;
@@ -102,13 +141,18 @@ impl Launches {
         tally.idle_share().or(self.all.idle_share()).unwrap_or(0.0)
     }
 
-    pub fn finish(self, ledger: &mut Ledger, rates: &Rates) {
+    pub fn finish(mut self, ledger: &mut Ledger, rates: &Rates) {
+        self.end_stretch(0.0);
         // With no samples, all that is known of the kernels is how long the host waited for them.
         let on_gpu = self.waited + self.all.launches * rates.graph_node_seconds;
         let overall = self.all.idle_share().unwrap_or((1.0 - on_gpu / self.all.seconds).max(0.0));
-        for (site, tally) in self.sites {
+        for (site, (tally, stretches)) in self.sites {
             let loss = ledger.entry(Key { cause: Cause::SmallLaunches, site });
             loss.saving = tally.seconds * tally.idle_share().unwrap_or(overall);
+            let is_burst = stretches.launches < BURST_LAUNCHES
+                && stretches.count < BURST_STRETCHES
+                && stretches.waits < BURST_WAITS;
+            loss.burst = is_burst.then_some(stretches.last);
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use super::threads::{Spread, Threads};
 use crate::trace::follow::event::Call;
 use crate::trace::shim::protocol::role::Resource;
 
@@ -46,6 +47,16 @@ pub struct Progress {
     pub launches: f64,
     /// Of those, copies and fills.
     pub submissions: f64,
+    /// How often it has freed the GPU's memory.
+    pub frees: f64,
+}
+
+/// The end of a few launches in a row, which their site may have made only once.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Burst {
+    pub end: f64,
+    /// The process's launches until then.
+    pub launches: f64,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -64,6 +75,11 @@ pub struct Loss {
     pub repeats: u64,
     /// The sum of the process's progress at each call.
     pub progress: Progress,
+    /// The process's progress at its first call, and at its last.
+    pub at_first: Progress,
+    pub at_last: Progress,
+    pub burst: Option<Burst>,
+    pub spread: Spread,
     /// The site that releases what this one acquires.
     pub released_at: Option<u64>,
     /// A kernel that it launches.
@@ -84,6 +100,9 @@ pub struct Claim {
 pub struct Ledger {
     pub entries: HashMap<Key, Loss>,
     pub progress: Progress,
+    /// When the last submission ended, or the wait for it.
+    pub end_of_work: f64,
+    pub threads: Threads,
     /// Calls at sites for which there was no room.
     pub ignored: u64,
     pending: Vec<Claim>,
@@ -102,13 +121,14 @@ impl Ledger {
 
     /// Counts a call, and its time.
     pub fn count(&mut self, key: Key, call: &Call) -> &mut Loss {
-        let progress = self.progress;
+        let (progress, overlap) = (self.progress, self.threads.overlap(key.cause, call));
         let loss = self.entry(key);
         if loss.calls == 0 {
-            loss.first = call.start;
+            (loss.first, loss.at_first) = (call.start, progress);
         }
+        loss.spread.add(call, overlap);
         loss.calls += 1;
-        loss.last = call.end;
+        (loss.last, loss.at_last) = (call.end, progress);
         loss.seconds += call.seconds();
         loss.bytes = loss.bytes.saturating_add(call.bytes);
         loss.progress.launches += progress.launches;
@@ -159,6 +179,7 @@ impl Loss {
         self.saving += other.saving;
         self.bytes = self.bytes.saturating_add(other.bytes);
         self.faults += other.faults;
+        self.spread.absorb(&other.spread);
         self.released_at = self.released_at.or(other.released_at);
         self.kernel = self.kernel.or(other.kernel);
     }

@@ -16,6 +16,7 @@ mod ranking;
 mod rates;
 #[cfg(test)]
 mod tests;
+mod threads;
 mod waits;
 mod words;
 
@@ -47,8 +48,11 @@ pub struct Finding {
     pub calls: u64,
     pub seconds: f64,
     pub bytes: Option<u64>,
-    /// How much shorter the run would be. Processes that ran side by side save it only once.
+    /// How much shorter the run would be. What was lost side by side is saved only once.
     pub saving_seconds: Option<f64>,
+    /// Another thread's work may hide the loss. `cause` says so.
+    #[serde(skip)]
+    pub is_upper_bound: bool,
     pub cause: String,
     pub advice: String,
 }

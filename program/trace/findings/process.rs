@@ -94,9 +94,11 @@ impl Process {
             matches!(call.function.symbol, Symbol::cuGraphLaunch | Symbol::cuGraphLaunch_ptsz);
         let may_wait = self.busy_stream.is_some() && call.had_backlog != Some(false);
         self.ledger.progress.submissions += 1.0;
+        self.ledger.end_of_work = call.end;
         (self.busy_stream, self.closing_event) = (Some(call.stream), None);
         if role.launches() || is_graph {
             self.ledger.progress.launches += 1.0;
+            self.ledger.threads.launched(call);
             self.small_copies.interrupt();
         }
         if role.launches() {
@@ -136,6 +138,9 @@ impl Process {
             }
             (Awaited::Event, Some(_)) => self.closing_event == Some(call.object),
         };
+        if self.busy_stream.is_some() {
+            self.ledger.end_of_work = call.end;
+        }
         let for_copies = self.small_copies.absorb_wait(call, gap, &mut self.ledger);
         let blocked = call.seconds() - for_copies;
         if for_copies > 0.0 && blocked < ROUND_TRIP {
@@ -170,6 +175,9 @@ impl Process {
     fn release(&mut self, call: &Call, resource: Resource, gap: f64, rates: &Rates) -> f64 {
         self.waits.add_pause(gap);
         self.streams.learn(call);
+        if matches!(resource, Resource::DeviceMemory | Resource::PooledMemory) {
+            self.ledger.progress.frees += 1.0;
+        }
         let may_wait = self.busy_stream.is_some() && Allocations::release_waits(call, resource);
         let waited = if may_wait { Allocations::waiting(call) } else { 0.0 };
         if may_wait {
@@ -199,6 +207,9 @@ impl Process {
         self.ledger.settle(0.0, 0);
         self.waits.close(&mut self.ledger, rates);
         self.launches.finish(&mut self.ledger, rates);
+        for (key, loss) in &mut self.ledger.entries {
+            self.ledger.threads.mark_background(key.cause, loss);
+        }
         let ledger = &self.ledger;
         let losses = (ledger.entries.iter())
             .filter(|(key, loss)| key.cause != Cause::Wait || !waits::is_cheap(loss))

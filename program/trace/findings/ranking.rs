@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::ledger::{Cause, Key, Loss};
 use super::process::Accounts;
+use super::threads::{self, Spans};
 use super::{Finding, Names, Rates, Verdict, advice, words};
 use crate::trace::shim::protocol::role::Resource;
 use crate::trace::sites::{Framework, Place, Site};
@@ -14,14 +15,12 @@ const LEAST_SHARE: f64 = 0.01;
 /// What has no known saving, or lies outside any loop, is mentioned from this share on.
 const NOTABLE_SHARE: f64 = 0.1;
 const MOST_ENTRIES: usize = 1 << 16;
-const MOST_PIDS: usize = 1024;
 
 /// A loss of any number of processes.
 #[derive(Clone, Default)]
 struct Total {
     loss: Loss,
-    /// When each had its first and last call.
-    spans: BTreeMap<u32, (f64, f64)>,
+    processes: Spans,
 }
 
 /// The totals of one cause at one of the user's lines.
@@ -51,7 +50,7 @@ impl Totals {
         self.ignored += accounts.ignored;
         for (key, loss, recurs) in accounts.losses {
             self.has_pinned |= key.cause == Cause::Churn(Resource::PinnedMemory);
-            let one = Total { spans: [(pid, (loss.first, loss.last))].into(), loss };
+            let one = Total { processes: Spans::of(pid, &loss), loss };
             if !recurs {
                 if matches!(key.cause, Cause::PageableUpload | Cause::PageableDownload) {
                     self.copied_once.absorb(&one);
@@ -86,7 +85,7 @@ impl Totals {
     }
 
     fn notes(&self, run: f64) -> Vec<String> {
-        let (mut notes, once) = (Vec::new(), self.copied_once.saving());
+        let (mut notes, once) = (Vec::new(), self.copied_once.saving(Cause::PageableUpload));
         if once > NOTABLE_SHARE * run {
             notes.push(format!(
                 "Outside any loop, as at start-up or exit, copies of pageable memory took {} longer \
@@ -132,7 +131,7 @@ fn group(totals: HashMap<Key, Total>, names: &mut Names) -> Vec<(Cause, Group)> 
 /// One graph replaces the launches of many lines, so those too small to stand alone are one finding.
 fn pool_small_launches(groups: &mut Vec<(Cause, Group)>, run: f64) {
     let is_small = |(cause, group): &mut (Cause, Group)| {
-        *cause == Cause::SmallLaunches && group.total.saving() < LEAST_SHARE * run
+        *cause == Cause::SmallLaunches && group.total.saving(*cause) < LEAST_SHARE * run
     };
     let mut small: Vec<_> = groups.extract_if(.., is_small).map(|(_, group)| group).collect();
     small.sort_by(|a, b| a.total.loss.saving.total_cmp(&b.total.loss.saving));
@@ -146,18 +145,11 @@ fn pool_small_launches(groups: &mut Vec<(Cause, Group)>, run: f64) {
 impl Total {
     fn absorb(&mut self, other: &Self) {
         self.loss.absorb(&other.loss);
-        for (&pid, &(first, last)) in &other.spans {
-            if self.spans.len() < MOST_PIDS || self.spans.contains_key(&pid) {
-                let span = self.spans.entry(pid).or_insert((first, last));
-                *span = (span.0.min(first), span.1.max(last));
-            }
-        }
+        self.processes.absorb(&other.processes);
     }
 
-    /// What the run would save: less than the sum, where processes lost it side by side.
-    fn saving(&self) -> f64 {
-        let spans: f64 = self.spans.values().map(|(first, last)| last - first).sum();
-        self.loss.saving / (spans / (self.loss.last - self.loss.first)).max(1.0)
+    fn saving(&self, cause: Cause) -> f64 {
+        threads::saving(cause, &self.loss, &self.processes)
     }
 }
 
@@ -165,9 +157,11 @@ impl Group {
     fn finding(self, cause: Cause, run: f64, rates: &Rates, names: &Names) -> Finding {
         let loss = &self.total.loss;
         let framework = self.site.as_ref().map_or(Framework::default(), |site| site.framework);
-        let ranks = self.total.spans.keys().filter_map(|&pid| names.processes.rank(pid));
+        let ranks = self.total.processes.ids().filter_map(|pid| names.processes.rank(pid));
         // The host sees neither how much kernels would overlap, nor the GPU's faults.
         let is_known = !cause.may_hide_its_saving() || loss.saving > 0.05 * loss.seconds;
+        let is_upper_bound = is_known && threads::may_be_hidden(loss);
+        let caveat = if is_upper_bound { words::UPPER_BOUND } else { "" };
         let evidence = words::Evidence {
             loss,
             kernel: loss.kernel.and_then(|index| names.kernels.name(index)),
@@ -182,8 +176,9 @@ impl Group {
             calls: loss.calls,
             seconds: loss.seconds,
             bytes: Some(loss.bytes).filter(|&bytes| bytes > 0),
-            saving_seconds: is_known.then(|| self.total.saving().min(run)),
-            cause: words::cause(cause, &evidence, rates),
+            saving_seconds: is_known.then(|| self.total.saving(cause).min(run)),
+            is_upper_bound,
+            cause: words::cause(cause, &evidence, rates) + caveat,
             advice: advice::advice(cause, framework).to_owned(),
             via: self.site.as_ref().and_then(|site| site.via.clone()),
             site: self.site.map(|site| site.place),

@@ -11,6 +11,8 @@ use doorbell_host::units::{bytes, figure, seconds};
 const HUGE_PAGE: u64 = 2 << 20;
 const LONGEST_KERNEL_NAME: usize = 48;
 const MAY_OVERLAP: &str = " More is saved if uploads and downloads overlap on this machine, which a saved run would tell.";
+pub const UPPER_BOUND: &str =
+    " The saving is an upper bound, since another thread's work may hide this one's time.";
 
 pub struct Evidence<'a> {
     pub loss: &'a Loss,

@@ -18,6 +18,11 @@ def main(step: Step, wait: Callable[[], object], flaws: list[str], steps: int) -
         wait()
         return time.perf_counter() - start
 
+    def settled_seconds(mended: Collection[str], steps: int) -> float:
+        # One step first, so that it neither finds the last variant's cache nor pays for its own.
+        seconds(mended, 1)
+        return seconds(mended, steps)
+
     wait()
     match sys.argv[1:]:
         case ["flawed"]:
@@ -28,7 +33,7 @@ def main(step: Step, wait: Callable[[], object], flaws: list[str], steps: int) -
             variants = [[], *([flaw] for flaw in flaws)]
             seconds([], 2)
             # Turns, so that all meet the same noise.
-            rounds = [[seconds(mended, steps // 20) for mended in variants] for _ in range(5)]
+            rounds = [[settled_seconds(mended, steps // 20) for mended in variants] for _ in range(5)]
             saved = {
                 flaw: 20 * statistics.median(row[0] - row[column] for row in rounds)
                 for column, flaw in enumerate(flaws, 1)

@@ -1,8 +1,8 @@
 """Holds `doorbell trace` against planted flaws. It needs a GPU, PyTorch, CuPy and nvcc.
 
-Each flaw must be found at its line, and no later than one that really saves clearly less. A saving
-above a tenth of the run must be within 30% of what mending it saves. A mended program must get no
-findings.
+Each flaw must be found at its line. It must come before another if it really saves more by both 30%
+and 2% of the run; closer flaws may come in either order. A saving above a tenth of the run must be
+within 30% of what mending it saves. A mended program must get no findings.
 """
 
 import argparse

@@ -1,23 +1,30 @@
 //! The analysis, fed programs whose every time is known. Times here are in microseconds.
 
+mod start_up;
+mod threads;
+
 use super::*;
 use crate::trace::follow::event::{Memory, Origin};
 use crate::trace::shim::protocol::event::{self as wire, Plain, frame};
 use crate::trace::shim::protocol::functions::Symbol::{self, *};
 
 const MIB: u64 = 1 << 20;
+/// Sums of the same seconds, in another order, differ by less.
+const ROUNDING: f64 = 1e-12;
 
 /// A program on a machine that copies pinned memory at 1 MiB in 20 µs. A site's id is its line.
 struct Program {
     analysis: Analysis,
     now: f64,
     waited: f64,
+    /// The thread that makes the calls. 0 is the main one.
+    thread: u32,
 }
 
 impl Program {
     fn new() -> Self {
         let rates = Rates::of_link(MIB as f64 / 20e3);
-        Self { analysis: Analysis::new(rates), now: 0.0, waited: 0.0 }
+        Self { analysis: Analysis::new(rates), now: 0.0, waited: 0.0, thread: 0 }
     }
 
     fn pause(&mut self, time: f64) {
@@ -27,7 +34,7 @@ impl Program {
     fn call(&mut self, symbol: Symbol, line: u64, time: f64, adjust: impl FnOnce(&mut Call)) {
         let sent =
             wire::Call { function: symbol as u32, site: line, stream: 1, ..Default::default() };
-        let mut call = Call::new(Origin::default(), &sent, 0).unwrap();
+        let mut call = Call::new(Origin { process: 0, thread: self.thread }, &sent, 0).unwrap();
         (call.start, call.end) = (self.now, self.now + time / 1e6);
         adjust(&mut call);
         self.now = call.end + call.watched_after;
@@ -85,7 +92,7 @@ impl Program {
     /// Each finding's id, line, and saving in milliseconds.
     fn findings(self) -> Vec<(&'static str, u64, Option<u64>)> {
         let brief = |it: Finding| {
-            assert!(it.saving_seconds <= Some(it.seconds), "{it:?}");
+            assert!(it.saving_seconds <= Some(it.seconds + ROUNDING), "{it:?}");
             let saving = it.saving_seconds.map(|saving| (saving * 1e3).round() as u64);
             (it.id, it.site.unwrap().line.unwrap(), saving)
         };

@@ -30,6 +30,6 @@ pub fn driver_call() -> [u8; 64] {
 }
 
 fn is_driver(library: &Library) -> bool {
-    let file = library.path().to_bytes().rsplit(|&byte| byte == b'/').next().unwrap_or_default();
+    let file = library.file_name();
     file.starts_with(b"libcuda.so") || file.starts_with(b"libnvidia-ml.so")
 }

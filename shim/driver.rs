@@ -2,14 +2,14 @@
 
 use core::ffi::{CStr, c_char};
 use core::mem::transmute;
-use core::sync::atomic::Ordering::{Relaxed, SeqCst};
-use core::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
+use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::{AtomicBool, AtomicUsize};
 
 use crate::elf::Library;
 use crate::hooks::Invocation;
 use crate::protocol::event::memory;
 use crate::protocol::functions::{self, Symbol};
-use crate::{loader, sys};
+use crate::{capture, loader};
 
 pub const SUCCESS: u32 = 0;
 pub const NOT_FOUND: u32 = 500;
@@ -20,8 +20,6 @@ static ADDRESSES: [AtomicUsize; functions::COUNT] =
     [const { AtomicUsize::new(0) }; functions::COUNT];
 const MISSING: usize = 1;
 
-static CAPTURES: AtomicU32 = AtomicU32::new(0);
-static QUERIES: AtomicU32 = AtomicU32::new(0);
 static HAS_MANAGED_MEMORY: AtomicBool = AtomicBool::new(false);
 
 /// The driver that a hooked call is on its way to.
@@ -49,11 +47,10 @@ impl Driver {
     fn address(self, symbol: Symbol) -> Option<usize> {
         let (slot, function) = (&ADDRESSES[symbol as usize], symbol.function());
         if slot.load(Relaxed) == 0 {
-            let library = Library::at(self.near);
-            let found = library.and_then(|it| it.function_named(function.name().as_bytes()));
+            let name = function.name().as_bytes();
+            let found = Library::at(self.near).and_then(|library| library.export(name));
             // The call may be going to another preloaded library, which has only some functions.
-            let found = found.or_else(|| loader::find_in(library?.path(), function.c_name()));
-            let found = found.or_else(|| loader::find_in(c"libcuda.so.1", function.c_name()));
+            let found = found.or_else(|| loader::in_driver(name));
             slot.store(found.unwrap_or(MISSING), Relaxed);
         }
         Some(slot.load(Relaxed)).filter(|&address| address != MISSING)
@@ -83,18 +80,42 @@ impl Driver {
     /// Whether a stream has finished its work. `None` if that cannot be asked, or not safely.
     pub fn is_idle(self, stream: u64) -> Option<bool> {
         self.address(Symbol::cuStreamQuery)?;
-        // A query would spoil a capture, even one on another thread.
-        QUERIES.fetch_add(1, SeqCst);
-        let result = (CAPTURES.load(SeqCst) == 0).then(|| {
+        let result = capture::unless_any(|| {
             // SAFETY: the program is about to use this stream, or has just done so.
             unsafe { self.call(Symbol::cuStreamQuery, [stream as usize, 0, 0, 0]) }
         });
-        QUERIES.fetch_sub(1, SeqCst);
         match result?? {
             SUCCESS => Some(true),
             NOT_READY => Some(false),
             _ => None,
         }
+    }
+
+    /// Whether a stream is in a capture, spoiled or not. Asking spoils none.
+    #[cold]
+    pub fn is_capturing(self, stream: u64) -> Option<bool> {
+        let mut status = 0u32;
+        let arguments = [stream as _, &raw mut status as _, 0, 0];
+        // SAFETY: the program has given the driver this stream, and there is room for the status.
+        let result = unsafe { self.call(Symbol::cuStreamIsCapturing, arguments) };
+        (result == Some(SUCCESS)).then_some(status != 0)
+    }
+
+    pub fn context_of(self, stream: u64) -> Option<u64> {
+        let mut context = 0u64;
+        let arguments = [stream as _, &raw mut context as _, 0, 0];
+        // SAFETY: the program is about to use this stream, and there is room for the handle.
+        let result = unsafe { self.call(Symbol::cuStreamGetCtx, arguments) };
+        (result == Some(SUCCESS)).then_some(context)
+    }
+
+    /// Whether a device has its primary context.
+    pub fn is_primary_active(self, device: u64) -> Option<bool> {
+        let (mut flags, mut active) = (0u32, 0u32);
+        let arguments = [device as _, &raw mut flags as _, &raw mut active as _, 0];
+        // SAFETY: there is room for both answers, and any device may be asked about.
+        let result = unsafe { self.call(Symbol::cuDevicePrimaryCtxGetState, arguments) };
+        (result == Some(SUCCESS)).then_some(active != 0)
     }
 
     /// The name of a kernel that has just been launched. Drivers before CUDA 12.3 do not tell.
@@ -111,20 +132,9 @@ impl Driver {
     }
 }
 
-/// Stops all queries of streams, and waits for those that are under way.
-pub fn note_capture_begins() {
-    CAPTURES.fetch_add(1, SeqCst);
-    while QUERIES.load(SeqCst) != 0 {
-        sys::sched_yield();
-    }
-}
-
-pub fn note_capture_ended() {
-    let _ = CAPTURES.fetch_update(SeqCst, SeqCst, |captures| captures.checked_sub(1));
-}
-
-pub fn is_capturing() -> bool {
-    CAPTURES.load(Relaxed) != 0
+/// Those that are known. One that is set to 0 is looked for again.
+pub fn addresses() -> impl Iterator<Item = &'static AtomicUsize> {
+    ADDRESSES.iter().filter(|address| address.load(Relaxed) != MISSING)
 }
 
 pub fn note_managed_memory() {
@@ -133,9 +143,4 @@ pub fn note_managed_memory() {
 
 pub fn has_managed_memory() -> bool {
     HAS_MANAGED_MEMORY.load(Relaxed)
-}
-
-/// The threads that were making queries are not in a forked child.
-pub fn forget_other_threads() {
-    QUERIES.store(0, SeqCst);
 }

@@ -1,6 +1,6 @@
-//! Names a function in a loaded library.
+//! Names and finds the functions of loaded libraries.
 //!
-//! `dladdr` would do it, but it takes the lock that `dlopen` holds while initialisers run. We are
+//! `dladdr` and `dlsym` take the lock that `dlopen` holds while initialisers run. We may be
 //! inside the driver's locks, and an initialiser may be waiting for those.
 
 use core::ffi::{CStr, c_char, c_int, c_void};
@@ -42,35 +42,41 @@ struct Segment {
 #[repr(C)]
 struct Symbol {
     name: u32,
-    _kind_and_section: u32,
+    _kind_and_visibility: u16,
+    /// 0 if it is defined elsewhere.
+    section: u16,
     offset: usize,
     size: usize,
 }
 
-struct Search {
-    address: usize,
-    found: Option<Library>,
-}
+type Visitor<'a> = &'a mut dyn FnMut(&Library) -> bool;
 
 unsafe extern "C" {
     fn dl_iterate_phdr(
-        visit: extern "C" fn(&Library, usize, &mut Search) -> c_int,
-        search: *mut c_void,
+        visit: extern "C" fn(&Library, usize, &mut Visitor) -> c_int,
+        visitor: *mut c_void,
     ) -> c_int;
 }
 
 impl Library {
-    pub fn at(address: usize) -> Option<Self> {
-        extern "C" fn visit(library: &Library, _: usize, search: &mut Search) -> c_int {
-            // The base rules out most libraries, and spares a cache miss on each one's headers.
-            let holds = library.base <= search.address && library.holds(search.address);
-            search.found = holds.then_some(*library);
-            c_int::from(search.found.is_some())
+    /// The first answer that `ask` gives of a library, in the order in which they were loaded.
+    pub fn find<T>(mut ask: impl FnMut(&Self) -> Option<T>) -> Option<T> {
+        extern "C" fn visit(library: &Library, _: usize, visitor: &mut Visitor) -> c_int {
+            visitor(library).into()
         }
-        let mut search = Search { address, found: None };
-        // SAFETY: `visit` gets the pointer back, and nothing else uses `search` meanwhile.
-        unsafe { dl_iterate_phdr(visit, (&raw mut search).cast()) };
-        search.found
+        let mut found = None;
+        let mut visitor: Visitor = &mut |library| {
+            found = ask(library);
+            found.is_some()
+        };
+        // SAFETY: `visit` gets the pointer back, and nothing else uses `visitor` meanwhile.
+        unsafe { dl_iterate_phdr(visit, (&raw mut visitor).cast()) };
+        found
+    }
+
+    pub fn at(address: usize) -> Option<Self> {
+        // The base rules out most libraries, and spares a cache miss on each one's headers.
+        Self::find(|it| (it.base <= address && it.holds(address)).then_some(*it))
     }
 
     /// The shim itself.
@@ -81,6 +87,10 @@ impl Library {
     pub fn path(&self) -> &CStr {
         // SAFETY: the loader gives each library a C string, empty for the program itself.
         unsafe { CStr::from_ptr(self.path) }
+    }
+
+    pub fn file_name(&self) -> &[u8] {
+        self.path().to_bytes().rsplit(|&byte| byte == b'/').next().unwrap_or_default()
     }
 
     pub fn holds(&self, address: usize) -> bool {
@@ -103,10 +113,31 @@ impl Library {
         self.exports().filter(move |(code, _)| code.start == address).map(|(_, name)| name())
     }
 
-    /// The address of the function that it exports as `name`.
-    pub fn function_named(&self, name: &[u8]) -> Option<usize> {
-        let defined = self.exports().find(|(code, found)| !code.is_empty() && found() == name);
-        defined.map(|(code, _)| code.start)
+    /// The address of what it defines and exports as `name`.
+    pub fn export(&self, name: &[u8]) -> Option<usize> {
+        let (symbols, strings) = (self.table(DT_SYMTAB)?, self.table(DT_STRTAB)?);
+        self.candidates(name)?.find_map(|index| {
+            // SAFETY: the hash table gave the index, and a name is an offset in the string table.
+            let (symbol, found) = unsafe {
+                let symbol = &*(symbols as *const Symbol).add(index);
+                (symbol, CStr::from_ptr((strings + symbol.name as usize) as _))
+            };
+            let is_it = symbol.section != 0 && found.to_bytes() == name;
+            is_it.then(|| self.base.wrapping_add(symbol.offset))
+        })
+    }
+
+    /// The places in the symbol table that could be `name`'s.
+    fn candidates(&self, name: &[u8]) -> Option<Range<usize>> {
+        let Some(table) = self.table(DT_GNU_HASH) else { return Some(0..self.symbols()?) };
+        // SAFETY: each index below follows the table's own header, as the loader's lookups do.
+        let word = |i: usize| unsafe { *(table as *const u32).add(i) } as usize;
+        let hash = name.iter().fold(5381u32, |sum, &c| sum.wrapping_mul(33).wrapping_add(c.into()));
+        let (bucket_count, first_hashed, buckets) = (word(0), word(1), 4 + 2 * word(2));
+        let first = word(buckets + (hash as usize).checked_rem(bucket_count)?);
+        let chain = first.checked_sub(first_hashed).filter(|_| first != 0)?;
+        let last = (chain..).find(|i| word(buckets + bucket_count + i) & 1 == 1)?;
+        Some(first..first_hashed + last + 1)
     }
 
     /// Where each symbol lies, and a way to read its name.

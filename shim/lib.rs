@@ -11,6 +11,7 @@ mod protocol;
 
 mod argument;
 mod caller;
+mod capture;
 #[cfg(target_arch = "x86_64")]
 mod doorbell;
 mod driver;
@@ -31,6 +32,7 @@ mod watch;
 static START: extern "C" fn() = start;
 
 extern "C" fn start() {
+    loader::note_start();
     system_calls::find_next_definitions();
     watch::session::join();
 }

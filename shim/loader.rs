@@ -1,4 +1,8 @@
 //! Asks the dynamic loader for symbols, past the shim's own `dlsym` and its own driver functions.
+//!
+//! The loader's functions clear `dlerror`, and take a lock that it holds while initialisers run. So
+//! they are only for start-up, and for when the program is calling one itself. A driver call uses
+//! [`next_definition`] and [`in_driver`], which call none.
 
 use core::ffi::{CStr, c_char, c_int, c_void};
 use core::mem::transmute;
@@ -12,6 +16,9 @@ type Dlsym = unsafe extern "C" fn(*mut c_void, *const c_char) -> usize;
 
 /// The version that glibc's `dlsym` has had from the start.
 const OLDEST: &CStr = if cfg!(target_arch = "x86_64") { c"GLIBC_2.2.5" } else { c"GLIBC_2.17" };
+
+/// How many libraries the program started with. Until that is known, all count as such.
+static AT_START: AtomicUsize = AtomicUsize::new(usize::MAX);
 
 #[link(name = "dl")]
 unsafe extern "C" {
@@ -48,7 +55,7 @@ pub fn find(handle: *mut c_void, name: *const c_char) -> usize {
 }
 
 /// [`find`], for a symbol that the program never asked for, and must see no error about.
-pub fn find_quietly(handle: *mut c_void, name: *const c_char) -> Option<usize> {
+fn find_quietly(handle: *mut c_void, name: *const c_char) -> Option<usize> {
     let found = find(handle, name);
     dlerror();
     (found != 0).then_some(found)
@@ -61,13 +68,46 @@ pub fn hidden_definition(name: *const c_char, caller: usize) -> Option<usize> {
 }
 
 /// `name` in a library that is loaded, or in one that it needs. The library then stays loaded.
-pub fn find_in(path: &CStr, name: *const c_char) -> Option<usize> {
+fn find_in(path: &CStr, name: *const c_char) -> Option<usize> {
     const LAZY_AND_NOLOAD: c_int = 1 | 4;
     // SAFETY: the path is a C string, and nothing is loaded, so no initialiser runs.
     let handle = unsafe { dlopen(path.as_ptr(), LAZY_AND_NOLOAD) };
     dlerror();
     let found = if handle.is_null() { None } else { find_quietly(handle, name) };
     found.filter(|&address| !is_own(address))
+}
+
+pub fn note_start() {
+    let mut count = 0;
+    Library::find(|_| {
+        count += 1;
+        None::<()>
+    });
+    AT_START.store(count, Relaxed);
+}
+
+/// [`hidden_definition`], by the libraries' own tables. Those that the program started with are
+/// listed in the order of `RTLD_NEXT`. Of a later one, nothing tells who can see it.
+pub fn next_definition(name: &[u8], caller: usize) -> Option<usize> {
+    let among_first = |count: usize| {
+        let (mut seen, mut is_past_shim) = (0, false);
+        Library::find(|library| {
+            seen += 1;
+            let found = (is_past_shim && seen <= count).then(|| library.export(name)).flatten();
+            is_past_shim |= library.holds(&raw const AT_START as usize);
+            found
+        })
+    };
+    among_first(AT_START.load(Relaxed))
+        .or_else(|| Library::at(caller).filter(|it| !it.path().is_empty())?.export(name))
+        .filter(|&address| !is_own(address))
+        .or_else(|| in_driver(name))
+        .or_else(|| among_first(usize::MAX))
+}
+
+/// `name` in libcuda, if that is loaded.
+pub fn in_driver(name: &[u8]) -> Option<usize> {
+    Library::find(|it| it.file_name().starts_with(b"libcuda.so").then(|| it.export(name))?)
 }
 
 pub fn is_own(address: usize) -> bool {

@@ -21,6 +21,7 @@ pub mod number {
     pub const MMAP: c_long = 9;
     pub const MUNMAP: c_long = 11;
     pub const IOCTL: c_long = 16;
+    pub const MREMAP: c_long = 25;
     pub const MADVISE: c_long = 28;
     pub const NANOSLEEP: c_long = 35;
     pub const GETRUSAGE: c_long = 98;
@@ -38,6 +39,7 @@ pub mod number {
     pub const MMAP: c_long = 222;
     pub const MUNMAP: c_long = 215;
     pub const IOCTL: c_long = 29;
+    pub const MREMAP: c_long = 216;
     pub const MADVISE: c_long = 233;
     pub const NANOSLEEP: c_long = 101;
     pub const GETRUSAGE: c_long = 165;
@@ -103,12 +105,12 @@ pub fn variable(name: &CStr) -> Option<&CStr> {
 }
 
 /// Maps memory that can be read and written. `fd` is -1 for zeros of this process's own.
-pub fn map(length: usize, fd: c_long) -> Option<usize> {
+pub fn map(length: usize, fd: c_long, offset: usize) -> Option<usize> {
     const READ_AND_WRITE: c_long = 3;
     let flags = c_long::from(if fd < 0 { MAP_PRIVATE | MAP_ANONYMOUS } else { MAP_SHARED });
     // SAFETY: the kernel chooses the address, so nothing is replaced.
     let address =
-        unsafe { syscall(number::MMAP, 0usize, length, READ_AND_WRITE, flags, fd, 0usize) };
+        unsafe { syscall(number::MMAP, 0usize, length, READ_AND_WRITE, flags, fd, offset) };
     (address != -1).then_some(address as usize)
 }
 

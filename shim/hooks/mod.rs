@@ -7,14 +7,15 @@
 mod lookup;
 pub mod operation;
 mod stubs;
+mod unload;
 
 use core::mem::transmute;
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
 
 use crate::protocol::functions::{FUNCTIONS, Function, HOOKS, HOOKS_OF_A_FUNCTION};
-use crate::protocol::role::Role;
-use crate::{driver, loader, sys, watch};
+use crate::protocol::role::{Handle, Resource, Role};
+use crate::{capture, driver, loader, watch};
 pub use stubs::use_passes;
 use stubs::{Caller, WORDS};
 
@@ -32,8 +33,10 @@ pub struct Invocation<'a> {
 
 impl Invocation<'_> {
     /// An argument that is a pointer or 64 bits wide. A narrower one has junk in its upper half.
+    /// Past the function's last, it is junk or 0.
+    #[inline(always)]
     pub fn argument(&self, position: usize) -> u64 {
-        self.caller.word(position) as u64
+        self.caller.word(self.function, position) as u64
     }
 
     /// Makes the call as the program made it.
@@ -42,9 +45,9 @@ impl Invocation<'_> {
         type W = usize;
         type Target = unsafe extern "C" fn(W, W, W, W, W, W, W, W, W, W, W, W, W, W) -> u32;
         let [a, b, c, d, e, f, g, h, i, j, k, l, m, n]: [W; WORDS] =
-            core::array::from_fn(|position| self.caller.word(position));
-        // SAFETY: each register and stack slot holds what the program put there, and a C function
-        // ignores those that it does not take.
+            core::array::from_fn(|position| self.caller.word(self.function, position));
+        // SAFETY: each argument is what the program passed, and a C function ignores those that it
+        // does not take.
         unsafe { transmute::<usize, Target>(self.target)(a, b, c, d, e, f, g, h, i, j, k, l, m, n) }
     }
 
@@ -54,28 +57,12 @@ impl Invocation<'_> {
     fn perform(&self) -> u32 {
         match self.function.role {
             Role::Resolve => lookup::resolve(self),
-            Role::BeginCapture | Role::EndCapture => self.forward_capture(),
+            Role::BeginCapture
+            | Role::EndCapture
+            | Role::Acquire(Resource::Context, Handle::OfDevice)
+            | Role::Release(Resource::Stream | Resource::Context) => capture::forward(self),
             _ => self.forward(),
         }
-    }
-
-    #[cold]
-    #[inline(never)]
-    fn forward_capture(&self) -> u32 {
-        const INVALIDATED: u32 = 901;
-        const UNJOINED: u32 = 904;
-        let begins = self.function.role == Role::BeginCapture;
-        if begins {
-            driver::note_capture_begins();
-        }
-        let result = self.forward();
-        match (begins, result) {
-            (true, 1..) | (false, driver::SUCCESS | INVALIDATED | UNJOINED) => {
-                driver::note_capture_ended();
-            }
-            _ => {}
-        }
-        result
     }
 }
 
@@ -94,12 +81,7 @@ extern "C" fn dispatch(hook: usize, caller: &Caller) -> u32 {
 #[cold]
 #[inline(never)]
 fn bind_export(function: &Function, caller: &Caller) -> Option<usize> {
-    let name = function.c_name();
-    let target = sys::keeping_errno(|| {
-        // After a tail call, the caller that we see is not the one that links to the driver.
-        loader::hidden_definition(name, caller.resume())
-            .or_else(|| loader::find_in(c"libcuda.so.1", name))
-    })?;
+    let target = loader::next_definition(function.name().as_bytes(), caller.resume())?;
     TARGETS[function.symbol as usize * HOOKS_OF_A_FUNCTION].store(target, Relaxed);
     Some(target)
 }

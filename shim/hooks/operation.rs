@@ -35,11 +35,16 @@ impl Invocation<'_> {
             Role::Wait(Awaited::Stream) => self.argument(0),
             _ => return None,
         };
-        Some(match handle {
+        Some(self.stream_named(handle))
+    }
+
+    /// The stream that a handle means to this function.
+    pub fn stream_named(&self, handle: u64) -> u64 {
+        match handle {
             0 if self.function.per_thread => PER_THREAD_STREAM,
             0 => LEGACY_STREAM,
             handle => handle,
-        })
+        }
     }
 
     pub fn kernel(&self) -> Option<u64> {

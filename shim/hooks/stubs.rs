@@ -6,7 +6,7 @@
 use core::arch::{asm, global_asm, naked_asm};
 
 use super::{TARGETS, dispatch, lookup};
-use crate::protocol::functions::{HOOKS, HOOKS_OF_A_FUNCTION, Symbol};
+use crate::protocol::functions::{Function, HOOKS, HOOKS_OF_A_FUNCTION, Symbol};
 use crate::protocol::rings::Passes;
 
 /// How many words of arguments are passed on.
@@ -25,14 +25,21 @@ pub struct Caller {
 }
 
 impl Caller {
+    /// A word of the arguments of `function`, which must be the one that was called.
     #[inline(always)]
-    pub fn word(&self, position: usize) -> usize {
+    pub(super) fn word(&self, function: &Function, position: usize) -> usize {
         match position.checked_sub(IN_REGISTERS) {
             None => self.registers[position],
-            // SAFETY: past the function's last argument lie the frames of its callers, which are
-            // larger than this.
+            // A fiber's stack may end just past the last argument.
+            Some(_) if position >= function.words.into() => 0,
+            // SAFETY: the function takes this word, so its caller has put it on the stack.
             Some(index) => unsafe { (self.stack() as *const usize).add(index).read_volatile() },
         }
+    }
+
+    /// Where [`Self::resume`] lies, for as long as the call lasts.
+    pub fn resume_place(&self) -> usize {
+        &raw const self.resume as usize
     }
 
     /// Where the call returns to.

@@ -8,6 +8,8 @@ pub const CALL: u32 = 2;
 pub const SITE: u32 = 3;
 /// A kernel's handle in eight bytes, and then its name.
 pub const KERNEL: u32 = 4;
+/// A call that the thread jumped out of: its function's place in the table, in eight bytes.
+pub const ABANDONED: u32 = 5;
 
 #[derive(Clone, Copy)]
 #[repr(C)]
@@ -39,7 +41,7 @@ pub mod backlog {
 
 /// The bits of [`Call::flags`].
 pub mod flag {
-    /// A stream was being captured, so work was recorded and did not run.
+    /// Its stream was being captured, so its work was recorded and did not run.
     pub const CAPTURING: u8 = 1;
     /// The backlog is a fair sample: it was looked at by chance, and not for a reason.
     pub const SAMPLED: u8 = 2;

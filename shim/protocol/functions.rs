@@ -2,7 +2,7 @@
 //!
 //! A row names exact symbols, since versions of a function differ in their arguments. A function
 //! may be listed if it takes no floating-point argument, and no more than fourteen words of others.
-//! One that is not listed is never touched.
+//! One that takes more than six is in `words.rs` too. One that is not listed is never touched.
 
 use super::role::CopyShape::{self, Batch, Rectangle, Volume};
 use super::role::End::{self, Any, Device};
@@ -265,6 +265,8 @@ pub struct Function {
     pub role: Role,
     /// Whether stream 0 means the thread's own stream to it, and not the legacy stream.
     pub per_thread: bool,
+    /// How many words of arguments to pass on.
+    pub words: u8,
 }
 
 macro_rules! declare {
@@ -287,7 +289,7 @@ driver_functions!(declare);
 impl Function {
     const fn new(symbol: Symbol, c_name: &'static str, role: Role) -> Self {
         let per_thread = matches!(c_name.as_bytes(), [.., b'_', b'p', b't', _, _, 0]);
-        Self { symbol, c_name, role, per_thread }
+        Self { symbol, c_name, role, per_thread, words: super::words::words(symbol) }
     }
 
     pub fn named(name: &[u8]) -> Option<&'static Self> {

@@ -6,3 +6,4 @@ pub mod functions;
 pub mod event;
 pub mod rings;
 pub mod role;
+mod words;

@@ -17,8 +17,20 @@ pub const RANK_VARIABLES: [&CStr; 5] =
 
 pub const RINGS: usize = 512;
 pub const RING_BYTES: usize = 1 << 20;
-/// The file holds a [`Shared`], in whole pages of any size.
-pub const FILE_BYTES: usize = size_of::<Shared>().next_multiple_of(64 << 10);
+/// The file holds a [`Shared`] and then up to [`RINGS`] rings, each in whole pages of any size, so
+/// that a process can map only those that it uses.
+pub const SHARED_SPAN: usize = size_of::<Shared>().next_multiple_of(64 << 10);
+pub const RING_SPAN: usize = size_of::<Ring>().next_multiple_of(64 << 10);
+
+/// Where a ring starts, which is also the size of a file of so many.
+pub const fn ring_offset(index: usize) -> usize {
+    SHARED_SPAN + index * RING_SPAN
+}
+
+/// How many rings fit in a file of this size.
+pub fn rings_within(bytes: u64) -> usize {
+    ((bytes as usize).saturating_sub(SHARED_SPAN) / RING_SPAN).min(RINGS)
+}
 
 /// The values of [`Shared::phase`].
 pub mod phase {
@@ -43,7 +55,6 @@ pub struct Shared {
     /// Events that found no room.
     pub lost: CacheLine<AtomicU64>,
     pub states: [AtomicU32; RINGS],
-    pub rings: [Ring; RINGS],
 }
 
 #[repr(C)]
@@ -57,10 +68,19 @@ pub struct Ring {
     /// How many bytes have ever been written, and read.
     pub written: CacheLine<AtomicU64>,
     pub read: CacheLine<AtomicU64>,
+    pub current: CacheLine<CurrentCall>,
     /// The functions that send no event, by their place in the table.
     pub getters: [GetterTally; functions::COUNT],
     pub passes: Passes,
     bytes: UnsafeCell<[u8; RING_BYTES]>,
+}
+
+/// The call that a thread is in. Its event is only sent once it has returned.
+#[repr(C)]
+pub struct CurrentCall {
+    /// Its place in the table plus one, or 0.
+    pub function: AtomicU32,
+    pub start: AtomicU64,
 }
 
 /// For each hook, how many calls are in its tally that have yet to be made.

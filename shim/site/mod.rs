@@ -4,7 +4,7 @@
 //! the same line has the same id in every process. Native addresses get their names in the tracer.
 
 mod description;
-mod interpreter;
+pub mod interpreter;
 mod memo;
 mod native;
 mod python;

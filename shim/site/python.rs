@@ -6,7 +6,7 @@ use super::memo::Memo;
 use super::native::Stack;
 use crate::hooks::Invocation;
 use crate::protocol::event::frame;
-use crate::watch::sent::{self, mix};
+use crate::watch::sent;
 use crate::watch::writer::Writer;
 
 const MOST_FRAMES: usize = 512;
@@ -39,7 +39,7 @@ enum Owner {
 }
 
 pub struct Cache {
-    /// By a hash of the name's address and length.
+    /// By a hash of the name's address and content.
     owners: Memo<Owner, FILES>,
     /// By a hash of the chosen frames' code and offsets.
     sites: Memo<u64, SITES>,
@@ -56,7 +56,7 @@ impl Cache {
     #[inline(always)]
     pub fn find(&self, writer: &Writer, scratch: &Scratch, invocation: &Invocation) -> Option<u64> {
         let chosen = self.choose()?;
-        let key = chosen.via.into_iter().fold(identify(0, chosen.site), identify);
+        let key = chosen.site.identify(chosen.via.map_or(0, |via| via.identify(0)));
         Some(self.sites.get_or(key, || describe(writer, scratch, invocation, &chosen)))
     }
 
@@ -76,15 +76,8 @@ impl Cache {
 
     #[inline(always)]
     fn owner(&self, file: Text) -> Owner {
-        self.owners.get_or(mix(file.0 as u64, file.length() as u64), || Owner::of_text(file))
+        self.owners.get_or(file.key(), || Owner::of_text(file))
     }
-}
-
-/// A code object's address alone could be that of one that has been freed.
-#[inline(always)]
-fn identify(hash: u64, frame: Frame) -> u64 {
-    let names = frame.file().0 ^ frame.function().0.rotate_left(32);
-    mix(mix(hash, frame.code as u64 ^ (frame.offset() as u64) << 48), names as u64)
 }
 
 #[cold]

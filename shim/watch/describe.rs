@@ -1,6 +1,7 @@
 //! Fills in what a call works on.
 
-use crate::driver;
+use crate::capture;
+use crate::driver::{self, Driver};
 use crate::hooks::Invocation;
 use crate::protocol::event::{Call, flag, memory};
 use crate::protocol::role::{Awaited, Resource, Role};
@@ -19,7 +20,7 @@ pub fn before(invocation: &Invocation, call: &mut Call) {
         let is_download = matches!(copy.to.memory, memory::PAGEABLE | memory::PINNED);
         call.object = if is_download { copy.from.address } else { copy.to.address };
     }
-    if driver::is_capturing() {
+    if capture::holds(Driver::of(invocation), call.stream) {
         call.flags |= flag::CAPTURING;
     }
 }

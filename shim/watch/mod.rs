@@ -2,7 +2,9 @@
 
 mod describe;
 mod getters;
+mod inside;
 mod kernels;
+mod memory;
 mod probe;
 pub mod sent;
 pub mod session;
@@ -28,7 +30,7 @@ pub fn driver_call(invocation: &Invocation, perform: impl FnOnce() -> u32) -> u3
     };
     // A call inside another is the same call, on its way through another preloaded library.
     let thread = is_wanted.then(Thread::current).flatten();
-    match thread.filter(|thread| thread.inside.get().is_none()) {
+    match thread.filter(|thread| !thread.inside.encloses(invocation, &thread.writer)) {
         Some(thread) if role == Role::Getter => getters::count(thread, invocation, perform),
         Some(thread) => record(thread, invocation, perform),
         None => perform(),
@@ -37,12 +39,13 @@ pub fn driver_call(invocation: &Invocation, perform: impl FnOnce() -> u32) -> u3
 
 #[inline(always)]
 fn record(thread: &Thread, invocation: &Invocation, perform: impl FnOnce() -> u32) -> u32 {
-    thread.inside.set(Some(invocation.function));
+    thread.inside.enter(invocation);
     thread.writer.prefetch();
     let mut call = Call { function: invocation.function.symbol as u32, ..Call::default() };
     let errno = sys::Errno::of_this_thread();
     errno.keep(|| {
         describe::before(invocation, &mut call);
+        call.start = thread.writer.begin_call(invocation.function);
         thread.probe.before(invocation, &mut call);
     });
     call.result = perform();
@@ -54,9 +57,10 @@ fn record(thread: &Thread, invocation: &Invocation, perform: impl FnOnce() -> u3
             kernels::name(thread, invocation);
         }
         call.site = thread.sites.find(&thread.writer, invocation, &call);
+        thread.writer.end_call();
         thread.writer.send(event::CALL, [call.bytes()]);
     });
-    thread.inside.set(None);
+    thread.inside.leave();
     call.result
 }
 
@@ -76,7 +80,7 @@ unsafe impl Plain for Record {}
 pub fn system_call(record: &mut Record) {
     // The ioctls of start-up tell the driver's version, so they are sent before recording begins.
     let Some(thread) = session::is_wanted().then(Thread::current).flatten() else { return };
-    let inside = thread.inside.get();
+    let inside = thread.inside.function();
     record.call = inside.map_or_else(caller::driver_call, |it| sys::padded(it.name().as_bytes()));
     record.in_hook = inside.is_some().into();
     thread.writer.send(event::SYSTEM_CALL, [record.bytes()]);

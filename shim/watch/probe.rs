@@ -46,10 +46,9 @@ pub struct Probe {
 }
 
 impl Probe {
-    /// Sets the call's start.
+    /// Follows the call's start, and moves that past its own looking.
     #[inline(always)]
     pub fn before(&self, invocation: &Invocation, call: &mut Call) {
-        call.start = sys::now();
         let role = invocation.function.role;
         if !role.submits() || call.stream == 0 {
             return;

@@ -1,13 +1,12 @@
 //! This process's place in a trace: the memory that it shares with the tracer, and its rank.
 
-use core::ffi::c_long;
 use core::ptr::null_mut;
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32};
 
-use super::thread;
-use crate::protocol::rings::{FILE_BYTES, PATH_VARIABLE, RANK_VARIABLES, Shared, phase};
-use crate::sys::{self, number};
+use super::{memory, thread};
+use crate::protocol::rings::{PATH_VARIABLE, RANK_VARIABLES, Shared, phase};
+use crate::sys;
 
 static HAS_TRIED: AtomicBool = AtomicBool::new(false);
 static SHARED: AtomicPtr<Shared> = AtomicPtr::new(null_mut());
@@ -24,29 +23,9 @@ pub fn join() {
     let ranks = RANK_VARIABLES.into_iter().filter_map(sys::variable);
     let rank = ranks.filter_map(|text| text.to_str().ok()?.parse::<u32>().ok()).next();
     RANK.store(rank.map_or(0, |rank| rank.wrapping_add(1)), Relaxed);
+    let map = || memory::map_shared(sys::variable(PATH_VARIABLE)?);
     if let Some(address) = sys::keeping_errno(map).filter(|_| thread::prepare()) {
         SHARED.swap(address as *mut Shared, AcqRel);
-    }
-}
-
-fn map() -> Option<usize> {
-    const RDWR_AND_CLOEXEC: c_long = 0o2 | 0o2000000;
-    const MADV_DONTDUMP: c_long = 16;
-    let (path, length) = (sys::variable(PATH_VARIABLE)?, FILE_BYTES);
-    let mut stat = [0u64; 18];
-    // SAFETY: the path is a C string, `struct stat` is no larger than `stat`, and the descriptor and
-    // the mapping are those made here.
-    unsafe {
-        let file = sys::syscall(number::OPENAT, sys::AT_FDCWD, path.as_ptr(), RDWR_AND_CLOEXEC);
-        if file < 0 {
-            return None;
-        }
-        // Once its tracer is killed, the path may come to lead to some other file.
-        sys::syscall(number::FSTAT, file, &mut stat);
-        let address = (stat[6] == length as u64).then(|| sys::map(length, file)).flatten();
-        sys::syscall(number::CLOSE, file);
-        sys::syscall(number::MADVISE, address?, length, MADV_DONTDUMP);
-        address
     }
 }
 

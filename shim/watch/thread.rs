@@ -1,13 +1,12 @@
 //! What the shim keeps for each thread that uses the GPU.
 
-use core::cell::Cell;
 use core::ffi::{c_int, c_uint, c_void};
 use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::Relaxed;
 
+use super::inside::Inside;
 use super::probe::Probe;
 use super::writer::Writer;
-use crate::protocol::functions::Function;
 use crate::site::Sites;
 use crate::sys::{self, number};
 
@@ -15,8 +14,7 @@ static KEY: AtomicU32 = AtomicU32::new(0);
 
 /// It has a mapping of its own, and every field starts as zeros.
 pub struct Thread {
-    /// The hooked function that it is in.
-    pub inside: Cell<Option<&'static Function>>,
+    pub inside: Inside,
     pub writer: Writer,
     pub probe: Probe,
     pub sites: Sites,
@@ -55,7 +53,7 @@ impl Thread {
 
     #[cold]
     fn start<'a>() -> Option<&'a Self> {
-        let thread = sys::keeping_errno(|| sys::map(size_of::<Self>(), -1))? as *const Self;
+        let thread = sys::keeping_errno(|| sys::map(size_of::<Self>(), -1, 0))? as *const Self;
         pthread_setspecific(KEY.load(Relaxed), thread.cast());
         // SAFETY: the mapping is large enough, and zeros are a valid `Thread`.
         unsafe { thread.as_ref() }
@@ -71,7 +69,7 @@ extern "C" fn end(thread: *mut c_void) {
 }
 
 extern "C" fn after_fork() {
-    crate::driver::forget_other_threads();
+    crate::capture::forget_other_threads();
     if let Some(thread) = Thread::existing() {
         thread.writer.leave_to_parent();
     }

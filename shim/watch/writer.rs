@@ -6,8 +6,9 @@ use core::ffi::{CStr, c_char};
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use core::sync::atomic::compiler_fence;
 
-use super::session;
-use crate::protocol::event::{Head, Plain};
+use super::{memory, session};
+use crate::protocol::event::{self, Head, Plain};
+use crate::protocol::functions::Function;
 use crate::protocol::rings::{RING_BYTES, Ring, state};
 use crate::{hooks, sys};
 
@@ -82,6 +83,35 @@ impl Writer {
         })
     }
 
+    /// Shows the tracer a call that may never return, and gives the time.
+    #[inline(always)]
+    pub fn begin_call(&self, function: &Function) -> u64 {
+        if self.ring.get().is_none() {
+            self.claim();
+        }
+        let start = sys::now();
+        if let Some(ring) = self.ring.get() {
+            ring.current.0.start.store(start, Relaxed);
+            ring.current.0.function.store(function.symbol as u32 + 1, Release);
+        }
+        start
+    }
+
+    /// Comes before the call's event, so that the tracer never counts it twice.
+    #[inline(always)]
+    pub fn end_call(&self) {
+        if let Some(ring) = self.ring.get() {
+            ring.current.0.function.store(0, Relaxed);
+        }
+    }
+
+    /// Reports a call that the thread has jumped out of, maybe in the middle of an event.
+    pub fn abandon(&self, function: &Function) {
+        self.end_call();
+        self.is_writing.set(false);
+        self.send(event::ABANDONED, [(function.symbol as u64).bytes()]);
+    }
+
     /// Its ring. If none can be had, one event counts as lost.
     #[inline(always)]
     pub fn ring_for_one_event(&self) -> Option<&'static Ring> {
@@ -95,15 +125,19 @@ impl Writer {
         self.ring.get()
     }
 
+    #[cold]
     fn claim(&self) -> bool {
         let Some(shared) = session::shared() else { return false };
-        let Some(index) = shared.states.iter().position(|it| {
+        let Some(index) = shared.states.iter().take(memory::ring_count()).position(|it| {
             it.load(Relaxed) == state::FREE
                 && it.compare_exchange(state::FREE, state::CLAIMED, Acquire, Relaxed).is_ok()
         }) else {
             return false;
         };
-        let ring = &shared.rings[index];
+        let Some(ring) = memory::ring(shared, index) else {
+            shared.states[index].store(state::FREE, Release);
+            return false;
+        };
         self.process.set(sys::getpid() as u32);
         ring.process.store(self.process.get(), Relaxed);
         ring.thread.store(sys::thread_id(), Relaxed);

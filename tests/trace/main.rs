@@ -3,6 +3,7 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod corners;
 mod hooks;
 mod real_gpu;
 mod reports;

@@ -69,7 +69,8 @@ fn a_python_site_is_the_innermost_frame_outside_the_frameworks() {
         site("backward", "", 2),
         site("thread", " in on_thread", 1),
     ];
-    assert_eq!(launches(&trace), expected.into());
+    let cells = (10..30).map(|cell| (format!("cell{cell}.py:{}", cell + 1), 1));
+    assert_eq!(launches(&trace), expected.into_iter().chain(cells).collect());
 
     let findings = trace.report["findings"].as_array().unwrap();
     let churn = findings.iter().find(|finding| finding["id"] == "allocate-in-loop").unwrap();

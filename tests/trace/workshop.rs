@@ -12,7 +12,7 @@ use crate::support;
 macro_rules! sources {
     ($($name:literal),*) => { [$(($name, include_str!(concat!("programs/", $name)))),*] };
 }
-const SOURCES: [(&str, &str); 9] = sources!(
+const SOURCES: [(&str, &str); 14] = sources!(
     "driver.h",
     "scenes.c",
     "runtime.c",
@@ -20,6 +20,11 @@ const SOURCES: [(&str, &str); 9] = sources!(
     "plugin.c",
     "autograd.c",
     "loader.c",
+    "corners.c",
+    "odd.c",
+    "eager.c",
+    "tiny.c",
+    "reload.c",
     "lines.py",
     "framework.py"
 );

@@ -11,9 +11,12 @@ use super::event::{Call, Event, Origin};
 use super::ranks::{ProcessRow, Processes, Seat};
 use super::recurring::Activity;
 use super::summary::{Summariser, Summary};
+use super::unfinished::Unfinished;
 use crate::trace::findings::{Analysis, Finding, Names, Rates};
 use crate::trace::shim::protocol::event as wire;
+use crate::trace::shim::protocol::role::Role;
 use crate::trace::shim::record::Record;
+use crate::trace::shim::seconds;
 use crate::trace::sites::Sites;
 use doorbell_decode::tables::Branch;
 
@@ -56,6 +59,7 @@ pub struct Digest {
     processes: Processes,
     sites: Sites,
     analysis: Analysis,
+    unfinished: Unfinished,
 }
 
 impl Digest {
@@ -69,6 +73,7 @@ impl Digest {
             processes: Processes::default(),
             sites: Sites::default(),
             analysis: Analysis::new(rates),
+            unfinished: Unfinished::default(),
         }
     }
 
@@ -79,6 +84,15 @@ impl Digest {
             Event::Getter { origin, function, calls, seconds } => {
                 self.tallies.add_calls(function, *calls, *seconds);
                 self.processes.add(origin.process, *calls, *seconds, 0.0);
+            }
+            Event::Unfinished { origin, function, span } => {
+                let time =
+                    span.map(|(start, end)| seconds(end.saturating_sub(start.max(self.zero))));
+                self.unfinished.add(*origin, function, time);
+                let time = time.unwrap_or(0.0);
+                let waited = if matches!(function.role, Role::Wait(_)) { time } else { 0.0 };
+                self.tallies.add_calls(function, 1, time).waiting_seconds += waited;
+                self.processes.add(origin.process, 1, time, waited);
             }
             Event::Site { id, frames } => self.sites.define(*id, frames),
             Event::Kernel { process, handle, name } => self.kernels.define(*process, *handle, name),
@@ -140,11 +154,19 @@ impl Digest {
         }
         let (api, copies) = self.tallies.finish();
 
+        summary.notes.extend(self.unfinished.notes());
         summary.notes.extend(verdict.notes);
         summary.notes.extend(self.sites.note());
+        let saw_nothing = api.is_empty() && summary.kinds.is_empty();
         if ending.at < self.zero {
             summary.notes.push("The program ended before --delay had passed.".into());
-        } else if api.is_empty() && summary.kinds.is_empty() {
+        } else if saw_nothing && ending.is_partial {
+            summary.notes.push(
+                "No driver call fell inside the window. Move it with --delay, or widen it with \
+                 --duration."
+                    .into(),
+            );
+        } else if saw_nothing {
             summary.notes.push(
                 "No use of a GPU was seen. Either the program used none, or it cannot be \
                  followed: it is static or setuid, or clears LD_PRELOAD."

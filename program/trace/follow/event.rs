@@ -29,6 +29,13 @@ pub enum Event {
         calls: u64,
         seconds: f64,
     },
+    /// A call that never returned.
+    Unfinished {
+        origin: Origin,
+        function: &'static Function,
+        /// From its start until it was last seen, on the shim's clock. `None` if it was jumped out of.
+        span: Option<(u64, u64)>,
+    },
     Site {
         id: u64,
         frames: Vec<u8>,
@@ -62,6 +69,10 @@ pub(super) fn parse(mut bytes: &[u8], origin: Origin) -> impl Iterator<Item = Ev
             wire::SYSTEM_CALL => {
                 let record = bytemuck::try_pod_read_unaligned(body).ok()?;
                 Event::SystemCall(Box::new(Record { process, thread, ..record }))
+            }
+            wire::ABANDONED => {
+                let function = FUNCTIONS.get(u64::take(&mut body)? as usize)?;
+                Event::Unfinished { origin, function, span: None }
             }
             wire::SITE => Event::Site { id: u64::take(&mut body)?, frames: body.to_vec() },
             wire::KERNEL => {

@@ -11,6 +11,7 @@ mod signals;
 pub mod summary;
 #[cfg(test)]
 mod tests;
+mod unfinished;
 
 use std::ffi::OsStr;
 use std::io;
@@ -49,6 +50,7 @@ pub struct Traced {
     /// When recording starts and stops, on the shim's clock.
     pub start: u64,
     stop: u64,
+    is_delayed: bool,
 }
 
 /// How a recording ended.
@@ -59,6 +61,8 @@ pub struct Ending {
     pub status: Option<ExitStatus>,
     /// Events that the program could not send.
     pub lost: u64,
+    /// Whether some of the run lay outside the window.
+    pub is_partial: bool,
 }
 
 impl Tracer {
@@ -78,7 +82,14 @@ impl Tracer {
         let start = later(shim::now(), window.delay);
         let stop = window.duration.map_or(u64::MAX, |duration| later(start, duration));
         self.rings.enter(if window.delay.is_zero() { phase::RECORDING } else { phase::WAITING });
-        Ok(Traced { child: command.spawn()?, tracer: self, relay, start, stop })
+        Ok(Traced {
+            child: command.spawn()?,
+            tracer: self,
+            relay,
+            start,
+            stop,
+            is_delayed: !window.delay.is_zero(),
+        })
     }
 }
 
@@ -90,8 +101,9 @@ impl Traced {
             let (status, now) = (self.child.try_wait()?, shim::now());
             if status.is_some() || now >= self.stop {
                 rings.enter(phase::OVER);
-                rings.drain_for_good(on_event);
-                return Ok(Ending { at: now, status, lost: rings.lost() });
+                rings.drain_for_good(now, on_event);
+                let is_partial = self.is_delayed || status.is_none();
+                return Ok(Ending { at: now, status, lost: rings.lost(), is_partial });
             }
             if now >= self.start {
                 rings.enter(phase::RECORDING);

@@ -15,8 +15,10 @@ use nix::sys::resource::{Resource, getrlimit};
 
 use super::event::{self, Event, Origin};
 use crate::trace::shim::protocol::functions::{FUNCTIONS, HOOKS_OF_A_FUNCTION};
-use crate::trace::shim::protocol::rings::{FILE_BYTES, RING_BYTES, RINGS, Ring, Shared, state};
-use crate::trace::shim::{seconds, until_nul};
+use crate::trace::shim::protocol::rings::{
+    RING_BYTES, Ring, Shared, ring_offset, rings_within, state,
+};
+use crate::trace::shim::{now, seconds, until_nul};
 
 /// How often to look for rings whose threads ended with their process, and never closed them.
 const SWEEP: Duration = Duration::from_millis(100);
@@ -36,20 +38,19 @@ impl Rings {
     /// The memory is in no filesystem, so it is never written to a disk, cannot fill one, and goes
     /// with its last user. `link` is made to lead to it.
     pub fn new(link: &Path) -> io::Result<Self> {
-        if getrlimit(Resource::RLIMIT_FSIZE)?.0 < FILE_BYTES as u64 {
-            let size = bytes(FILE_BYTES as u64);
-            return Err(io::Error::other(format!(
-                "`ulimit -f` must allow a sparse file of {size}"
-            )));
+        let count = rings_within(getrlimit(Resource::RLIMIT_FSIZE)?.0);
+        if count == 0 {
+            let size = bytes(ring_offset(1) as u64);
+            return Err(io::Error::other(format!("`ulimit -f` must allow a file of {size}")));
         }
         let file = File::from(memfd_create(c"doorbell-rings", MFdFlags::MFD_CLOEXEC)?);
-        file.set_len(FILE_BYTES as u64)?;
+        file.set_len(ring_offset(count) as u64)?;
         let name = Path::new("/proc/self/fd").canonicalize()?.join(file.as_raw_fd().to_string());
         std::os::unix::fs::symlink(name, link)?;
         Ok(Self {
             memory: MmapRaw::map_raw(&file)?,
             _file: file,
-            is_known: vec![false; RINGS],
+            is_known: vec![false; count],
             last_sweep: Instant::now(),
             bytes: Vec::new(),
             events: Vec::new(),
@@ -74,22 +75,23 @@ impl Rings {
         if sweeps {
             self.last_sweep = Instant::now();
         }
-        self.drain_and_free(|ring| sweeps && has_gone(ring), on_event)
+        self.drain_and_free(now(), |ring| sweeps && has_gone(ring), on_event)
     }
 
-    /// Hands over all that is left, once the trace is over.
-    pub fn drain_for_good(&mut self, on_event: impl FnMut(&Event)) {
-        self.drain_and_free(|_| true, on_event);
+    /// Hands over all that is left, once the trace is over, as it was `at` that time.
+    pub fn drain_for_good(&mut self, at: u64, on_event: impl FnMut(&Event)) {
+        self.drain_and_free(at, |_| true, on_event);
     }
 
     fn drain_and_free(
         &mut self,
+        now: u64,
         is_finished: impl Fn(&Ring) -> bool,
         mut on_event: impl FnMut(&Event),
     ) -> bool {
         let (shared, mut is_pressed) = (shared(&self.memory), false);
         for ((ring, ring_state), is_known) in
-            shared.rings.iter().zip(&shared.states).zip(&mut self.is_known)
+            rings(&self.memory).zip(&shared.states).zip(&mut self.is_known)
         {
             let is_last_time = match ring_state.load(Acquire) {
                 state::OPEN => is_finished(ring),
@@ -106,6 +108,7 @@ impl Rings {
             self.events.extend(event::parse(&self.bytes, origin));
             if is_last_time {
                 self.events.extend(take_getters(ring, origin));
+                self.events.extend(take_current_call(ring, origin, now));
                 ring_state.store(state::FREE, Release);
             }
         }
@@ -116,9 +119,21 @@ impl Rings {
 }
 
 fn shared(memory: &MmapRaw) -> &Shared {
-    // SAFETY: the mapping is of this size and starts on a page. Any bytes are valid for it, and all
+    // SAFETY: the mapping is larger than this and starts on a page. Any bytes are valid for it, and all
     // that another process changes is in a cell or an atomic.
     unsafe { &*memory.as_ptr().cast() }
+}
+
+fn rings(memory: &MmapRaw) -> impl Iterator<Item = &Ring> {
+    // SAFETY: each lies in the mapping and starts on a page. The rest is as for `shared`.
+    let ring = |index| unsafe { &*memory.as_ptr().add(ring_offset(index)).cast() };
+    (0..rings_within(memory.len() as u64)).map(ring)
+}
+
+fn take_current_call(ring: &Ring, origin: Origin, now: u64) -> Option<Event> {
+    let current = &ring.current.0;
+    let function = FUNCTIONS.get(current.function.swap(0, Acquire).checked_sub(1)? as usize)?;
+    Some(Event::Unfinished { origin, function, span: Some((current.start.load(Relaxed), now)) })
 }
 
 fn has_gone(ring: &Ring) -> bool {

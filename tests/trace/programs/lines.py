@@ -39,6 +39,9 @@ for _ in range(100):
     größer(50)
     sorted([1], key=lambda _: torch.launch())  # [callback]
     trainer.step()  # [package]
+# As in a notebook, each cell's code is freed, and the next takes its address.
+for cell in range(10, 30):
+    exec(compile("\n" * cell + "torch.launch()", f"cell{cell}.py", "exec"))
 thread = threading.Thread(target=on_thread)
 thread.start()
 thread.join()

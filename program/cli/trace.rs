@@ -10,9 +10,9 @@ use super::failure::{Failure, Outcome, notice, print};
 use super::outputs::{self, cannot_write, output};
 use super::{Common, trace_rates};
 use crate::report::{driver_split, html};
+use crate::trace::calls::ranks::Seat;
 use crate::trace::follow::chrome::Timeline;
 use crate::trace::follow::digest::{Digest, Report};
-use crate::trace::follow::ranks::Seat;
 use crate::trace::follow::{Traced, Tracer, Window, end_like};
 use doorbell_output::{Draft, Output};
 

@@ -3,7 +3,8 @@
 use crate::report::table::Table;
 use crate::trace::findings::{Finding, Source};
 use crate::trace::follow::digest::Report;
-use crate::trace::follow::recurring::{Activity, Recurring};
+use crate::trace::follow::recurring::Recurring;
+use crate::trace::follow::seen::Activity;
 use crate::trace::words::counted;
 use doorbell_host::units::{bytes, figure, seconds};
 

@@ -5,7 +5,7 @@
 use std::collections::HashMap;
 
 use super::ledger::{Cause, Claim, Key, Ledger};
-use crate::trace::follow::event::Call;
+use crate::trace::calls::event::Call;
 use crate::trace::shim::protocol::functions::Symbol;
 use crate::trace::shim::protocol::role::Resource;
 

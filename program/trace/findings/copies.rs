@@ -2,7 +2,7 @@
 
 use super::ledger::{Cause, Claim, Key, Ledger};
 use super::rates::Rates;
-use crate::trace::follow::event::{Call, Memory};
+use crate::trace::calls::event::{Call, Memory};
 use crate::trace::shim::protocol::role::{CopyShape, Role};
 
 /// Up to this size, a copy's time is that of the call, and not of its bytes.

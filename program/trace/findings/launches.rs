@@ -7,7 +7,7 @@ use std::collections::HashMap;
 
 use super::ledger::{Burst, Cause, Key, Ledger};
 use super::rates::Rates;
-use crate::trace::follow::event::Call;
+use crate::trace::calls::event::Call;
 
 /// A launch that comes later than this after the last starts a new stretch.
 const LONGEST_PERIOD: f64 = 250e-6;

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::threads::{Spread, Threads};
-use crate::trace::follow::event::Call;
+use crate::trace::calls::event::Call;
 use crate::trace::shim::protocol::role::Resource;
 
 /// Further sites are counted, and otherwise ignored.

@@ -8,7 +8,7 @@ use std::collections::HashSet;
 
 use super::ledger::{Cause, Key, Ledger};
 use super::rates::Rates;
-use crate::trace::follow::event::{Call, Memory};
+use crate::trace::calls::event::{Call, Memory};
 use crate::trace::shim::protocol::event::{LEGACY_STREAM, PER_THREAD_STREAM};
 use crate::trace::shim::protocol::role::{Resource, Role};
 

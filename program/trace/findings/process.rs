@@ -8,7 +8,7 @@ use super::legacy::Streams;
 use super::loops::recurs;
 use super::rates::Rates;
 use super::waits::{self, Wait, Waits};
-use crate::trace::follow::event::Call;
+use crate::trace::calls::event::Call;
 use crate::trace::shim::protocol::event::LEGACY_STREAM;
 use crate::trace::shim::protocol::functions::Symbol;
 use crate::trace::shim::protocol::role::{Awaited, Resource, Role};

@@ -4,8 +4,10 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::ledger::{Cause, Key, Loss};
 use super::process::Accounts;
+use super::rates::Rates;
 use super::threads::{self, Spans};
-use super::{Finding, Names, Rates, Verdict, advice, words};
+use super::verdict::{Finding, Names, Verdict};
+use super::{advice, words};
 use crate::trace::shim::protocol::role::Resource;
 use crate::trace::sites::{Framework, Place, Site};
 use doorbell_host::units::seconds;

@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 
 use super::ledger::{Cause, Loss};
-use crate::trace::follow::event::{Call, Origin};
+use crate::trace::calls::event::{Call, Origin};
 
 const MOST_SPANS: usize = 1024;
 const MOST_THREADS_AT_A_SITE: usize = 64;

@@ -6,7 +6,7 @@
 
 use super::ledger::{Cause, Key, Ledger, Loss, ROUND_TRIP};
 use super::rates::Rates;
-use crate::trace::follow::event::Call;
+use crate::trace::calls::event::Call;
 
 /// The most of the time before a wait that is put down to the framework that makes it.
 const FRAMEWORK: f64 = 15e-6;

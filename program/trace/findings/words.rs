@@ -1,7 +1,7 @@
 //! What a finding is called, and the sentence that gives its cause.
 
-use super::Rates;
 use super::ledger::{Cause, Loss};
+use super::rates::Rates;
 use crate::trace::shim::protocol::role::Resource;
 use crate::trace::sites::{Place, bare_name};
 use crate::trace::words::counted;

@@ -5,8 +5,8 @@ use std::io::{self, BufWriter, Write};
 use serde::Serialize;
 use serde_json::json;
 
-use super::event::{Call, Memory};
-use super::summary::Seen;
+use super::seen::Seen;
+use crate::trace::calls::event::{Call, Memory};
 use crate::trace::shim::protocol::role::Role;
 use crate::trace::sites::Place;
 use doorbell_output::Draft;

@@ -5,13 +5,13 @@ use std::collections::HashMap;
 use serde::Serialize;
 
 use super::Ending;
-use super::api::{ApiRow, CopyRow, KernelRow, Kernels, Tallies};
 use super::chrome::Timeline;
-use super::event::{Call, Event, Origin};
-use super::ranks::{ProcessRow, Processes, Seat};
-use super::recurring::Activity;
+use super::seen::Activity;
 use super::summary::{Summariser, Summary};
 use super::unfinished::Unfinished;
+use crate::trace::calls::api::{ApiRow, CopyRow, KernelRow, Kernels, Tallies};
+use crate::trace::calls::event::{Call, Origin, TraceEvent};
+use crate::trace::calls::ranks::{ProcessRow, Processes, Seat};
 use crate::trace::findings::{Analysis, Finding, Names, Rates};
 use crate::trace::shim::protocol::event as wire;
 use crate::trace::shim::protocol::role::Role;
@@ -77,15 +77,15 @@ impl Digest {
         }
     }
 
-    pub fn add(&mut self, event: &Event, timeline: Option<&mut Timeline>) {
+    pub fn add(&mut self, event: &TraceEvent, timeline: Option<&mut Timeline>) {
         match event {
-            Event::Call(origin, call) => self.add_call(*origin, call, timeline),
-            Event::SystemCall(record) => self.add_system_call(record, timeline),
-            Event::Getter { origin, function, calls, seconds } => {
+            TraceEvent::Call(origin, call) => self.add_call(*origin, call, timeline),
+            TraceEvent::SystemCall(record) => self.add_system_call(record, timeline),
+            TraceEvent::Getter { origin, function, calls, seconds } => {
                 self.tallies.add_calls(function, *calls, *seconds);
                 self.processes.add(origin.process, *calls, *seconds, 0.0);
             }
-            Event::Unfinished { origin, function, span } => {
+            TraceEvent::Unfinished { origin, function, span } => {
                 let time =
                     span.map(|(start, end)| seconds(end.saturating_sub(start.max(self.zero))));
                 self.unfinished.add(*origin, function, time);
@@ -94,9 +94,11 @@ impl Digest {
                 self.tallies.add_calls(function, 1, time).waiting_seconds += waited;
                 self.processes.add(origin.process, 1, time, waited);
             }
-            Event::Site { id, frames } => self.sites.define(*id, frames),
-            Event::Kernel { process, handle, name } => self.kernels.define(*process, *handle, name),
-            Event::Thread { origin, rank, program } => {
+            TraceEvent::Site { id, frames } => self.sites.define(*id, frames),
+            TraceEvent::Kernel { process, handle, name } => {
+                self.kernels.define(*process, *handle, name)
+            }
+            TraceEvent::Thread { origin, rank, program } => {
                 self.processes.announce(origin.process, *rank, program);
                 if let Some((timeline, rank)) = timeline.zip(*rank) {
                     timeline.name_process(origin.process, &format!("rank {rank}: {program}"));

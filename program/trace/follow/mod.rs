@@ -1,12 +1,10 @@
 //! Runs another program under the shim, and sums up its driver calls and ioctls as they arrive.
 
-pub mod api;
 pub mod chrome;
 pub mod digest;
-pub mod event;
-pub mod ranks;
 pub mod recurring;
 mod rings;
+pub mod seen;
 mod signals;
 pub mod summary;
 #[cfg(test)]
@@ -19,9 +17,9 @@ use std::os::unix::ffi::OsStrExt;
 use std::process::{Child, Command, ExitStatus};
 use std::time::Duration;
 
+use super::calls::event::TraceEvent;
 use super::shim::protocol::rings::{PATH_VARIABLE, phase};
 use super::shim::{self, Unpacked};
-use event::Event;
 use rings::Rings;
 use signals::Relay;
 pub use signals::end_like;
@@ -95,7 +93,7 @@ impl Tracer {
 
 impl Traced {
     /// Hands each event to `on_event`, until the program ends or the window closes.
-    pub fn record(&mut self, mut on_event: impl FnMut(&Event)) -> io::Result<Ending> {
+    pub fn record(&mut self, mut on_event: impl FnMut(&TraceEvent)) -> io::Result<Ending> {
         let rings = &mut self.tracer.rings;
         loop {
             let (status, now) = (self.child.try_wait()?, shim::now());

@@ -8,8 +8,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use serde::Serialize;
 
-use super::summary::Seen;
-use doorbell_decode::ioctl::{CLASS_PINNED_PAGES, Ioctl};
+use super::seen::{Activity, Seen};
 
 /// More than a machine has GPUs, so that what is done once for each is not taken for a loop.
 pub const TIMES: u64 = 10;
@@ -30,36 +29,6 @@ const SET_UP_CALLS: [&str; 8] = [
     "nvmlInit",
     "nvmlShutdown",
 ];
-
-/// What an ioctl is for, most telling first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Activity {
-    CreatingContexts,
-    Pinning,
-    Allocating,
-    Migrating,
-    Freeing,
-    CreatingChannels,
-    Other,
-}
-
-impl Activity {
-    pub fn of(ioctl: &Ioctl) -> Self {
-        let detail = ioctl.class.or(ioctl.command).and_then(|detail| detail.name);
-        match (ioctl.request.name.unwrap_or_default(), detail.unwrap_or_default()) {
-            _ if ioctl.class.is_some_and(|c| c.number == CLASS_PINNED_PAGES) => Self::Pinning,
-            _ if ioctl.allocates_channel() => Self::CreatingChannels,
-            ("UVM_REGISTER_GPU_VASPACE" | "NVGPU_GPU_IOCTL_ALLOC_AS", _) => Self::CreatingContexts,
-            (_, "NV01_MEMORY_SYSTEM") | ("NVMAP_IOC_FROM_VA", _) => Self::Pinning,
-            (_, "NV01_MEMORY_LOCAL_USER" | "NVOS32_FUNCTION_ALLOC_SIZE") => Self::Allocating,
-            ("NVMAP_IOC_ALLOC", _) => Self::Allocating,
-            ("UVM_MIGRATE", _) => Self::Migrating,
-            ("NV_ESC_RM_FREE" | "UVM_FREE" | "NVMAP_IOC_FREE", _) => Self::Freeing,
-            _ => Self::Other,
-        }
-    }
-}
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Recurring {

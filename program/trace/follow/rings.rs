@@ -13,7 +13,7 @@ use nix::errno::Errno;
 use nix::sys::memfd::{MFdFlags, memfd_create};
 use nix::sys::resource::{Resource, getrlimit};
 
-use super::event::{self, Event, Origin};
+use crate::trace::calls::event::{self, Origin, TraceEvent};
 use crate::trace::shim::protocol::functions::{FUNCTIONS, HOOKS_OF_A_FUNCTION};
 use crate::trace::shim::protocol::rings::{
     RING_BYTES, Ring, Shared, ring_offset, rings_within, state,
@@ -31,7 +31,7 @@ pub struct Rings {
     is_known: Vec<bool>,
     last_sweep: Instant,
     bytes: Vec<u8>,
-    events: Vec<Event>,
+    events: Vec<TraceEvent>,
 }
 
 impl Rings {
@@ -70,7 +70,7 @@ impl Rings {
     }
 
     /// Hands over what has been written, in the order of time. True if a ring was filling up.
-    pub fn drain(&mut self, on_event: impl FnMut(&Event)) -> bool {
+    pub fn drain(&mut self, on_event: impl FnMut(&TraceEvent)) -> bool {
         let sweeps = self.last_sweep.elapsed() > SWEEP;
         if sweeps {
             self.last_sweep = Instant::now();
@@ -79,7 +79,7 @@ impl Rings {
     }
 
     /// Hands over all that is left, once the trace is over, as it was `at` that time.
-    pub fn drain_for_good(&mut self, at: u64, on_event: impl FnMut(&Event)) {
+    pub fn drain_for_good(&mut self, at: u64, on_event: impl FnMut(&TraceEvent)) {
         self.drain_and_free(at, |_| true, on_event);
     }
 
@@ -87,7 +87,7 @@ impl Rings {
         &mut self,
         now: u64,
         is_finished: impl Fn(&Ring) -> bool,
-        mut on_event: impl FnMut(&Event),
+        mut on_event: impl FnMut(&TraceEvent),
     ) -> bool {
         let (shared, mut is_pressed) = (shared(&self.memory), false);
         for ((ring, ring_state), is_known) in
@@ -112,7 +112,7 @@ impl Rings {
                 ring_state.store(state::FREE, Release);
             }
         }
-        self.events.sort_by_key(Event::time);
+        self.events.sort_by_key(TraceEvent::time);
         self.events.drain(..).for_each(|event| on_event(&event));
         is_pressed
     }
@@ -130,10 +130,14 @@ fn rings(memory: &MmapRaw) -> impl Iterator<Item = &Ring> {
     (0..rings_within(memory.len() as u64)).map(ring)
 }
 
-fn take_current_call(ring: &Ring, origin: Origin, now: u64) -> Option<Event> {
+fn take_current_call(ring: &Ring, origin: Origin, now: u64) -> Option<TraceEvent> {
     let current = &ring.current.0;
     let function = FUNCTIONS.get(current.function.swap(0, Acquire).checked_sub(1)? as usize)?;
-    Some(Event::Unfinished { origin, function, span: Some((current.start.load(Relaxed), now)) })
+    Some(TraceEvent::Unfinished {
+        origin,
+        function,
+        span: Some((current.start.load(Relaxed), now)),
+    })
 }
 
 fn has_gone(ring: &Ring) -> bool {
@@ -144,9 +148,9 @@ fn has_gone(ring: &Ring) -> bool {
     Errno::result(result) == Err(Errno::ESRCH)
 }
 
-fn announce(ring: &Ring, origin: Origin) -> Event {
+fn announce(ring: &Ring, origin: Origin) -> TraceEvent {
     let program = until_nul(&ring.program.each_ref().map(|byte| byte.load(Relaxed)));
-    Event::Thread { origin, rank: ring.rank.load(Relaxed).checked_sub(1), program }
+    TraceEvent::Thread { origin, rank: ring.rank.load(Relaxed).checked_sub(1), program }
 }
 
 fn take_bytes(ring: &Ring, bytes: &mut Vec<u8>) {
@@ -162,13 +166,13 @@ fn take_bytes(ring: &Ring, bytes: &mut Vec<u8>) {
     ring.read.0.store(written, Release);
 }
 
-fn take_getters(ring: &Ring, origin: Origin) -> impl Iterator<Item = Event> {
+fn take_getters(ring: &Ring, origin: Origin) -> impl Iterator<Item = TraceEvent> {
     let all = FUNCTIONS.iter().zip(&ring.getters).zip(ring.passes.chunks(HOOKS_OF_A_FUNCTION));
     all.filter_map(move |((function, tally), passes)| {
         let counted = Some(tally.calls.swap(0, Relaxed)).filter(|&calls| calls > 0)?;
         let unspent: u64 = passes.iter().map(|left| u64::from(left.swap(0, Relaxed))).sum();
         let calls = counted.saturating_sub(unspent);
         let each = seconds(tally.nanoseconds.swap(0, Relaxed)) / counted as f64;
-        Some(Event::Getter { origin, function, calls, seconds: each * calls as f64 })
+        Some(TraceEvent::Getter { origin, function, calls, seconds: each * calls as f64 })
     })
 }

@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use serde::Serialize;
 
-use super::recurring::{Activity, Finder, Recurring};
+use super::recurring::{Finder, Recurring};
+use super::seen::{Activity, Kind, Seen};
 use crate::trace::shim::record::{self, Record};
 use crate::trace::shim::seconds;
 use crate::trace::version::{Version, caveats};
@@ -16,30 +17,6 @@ pub const MOST_KINDS: usize = 2048;
 /// Threads and processes are counted up to this many.
 const MOST_THREADS: usize = 1 << 16;
 const MOST_NODES: usize = 256;
-
-/// What tells one row of the report from another.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
-pub struct Kind {
-    /// The ioctl with its class or command, or `mmap`.
-    pub name: String,
-    pub node: String,
-    /// The driver API call that caused it, where that can be told.
-    pub call: Option<String>,
-}
-
-/// One event, decoded.
-pub struct Seen {
-    pub kind: Kind,
-    pub process: u32,
-    pub thread: u32,
-    /// Seconds since the program started.
-    pub at: f64,
-    pub seconds: f64,
-    pub bytes: Option<u64>,
-    pub error: Option<String>,
-    pub(super) is_ioctl: bool,
-    pub(super) activity: Activity,
-}
 
 #[derive(Clone, Copy, Debug, Default, Serialize)]
 pub struct Tally {

@@ -1,6 +1,7 @@
 //! The summary of a trace, fed the real ioctls of the recording.
 
-use crate::trace::follow::recurring::{Activity, TIMES};
+use crate::trace::follow::recurring::TIMES;
+use crate::trace::follow::seen::Activity;
 use crate::trace::follow::summary::{MOST_KINDS, Summariser, Summary};
 use crate::trace::recording;
 use crate::trace::scene_log::SceneEvent;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::event::Origin;
+use crate::trace::calls::event::Origin;
 use crate::trace::shim::protocol::functions::Function;
 
 /// By the function's name, and whether its calls were jumped out of.

@@ -3,34 +3,22 @@
 mod framework;
 mod names;
 mod native;
+mod place;
+mod stack;
 
 use std::collections::HashMap;
-use std::fmt;
-use std::path::{Path, PathBuf};
 
-use serde::Serialize;
-
-use super::follow::api::Kernels;
-use super::shim::protocol::event::{self as wire, Plain, frame};
+use super::calls::api::Kernels;
+use super::shim::protocol::event::frame;
 pub use framework::Framework;
 pub use names::bare_name;
 use native::Symboliser;
+pub use place::Place;
+use place::shorten;
+use stack::{Frame, frames};
 
 /// The descriptions of further sites are dropped.
 const MOST_BYTES: usize = 64 << 20;
-
-/// A line of source, or as much as is known of one.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
-pub struct Place {
-    pub file: Option<String>,
-    pub line: Option<u64>,
-    pub function: Option<String>,
-    /// For native code with no debug information: its program or library, and an address in that.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub binary: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub address: Option<u64>,
-}
 
 #[derive(Clone, Debug)]
 pub struct Site {
@@ -38,15 +26,6 @@ pub struct Site {
     /// The line of an installed package through which the user's line made the call.
     pub via: Option<Place>,
     pub framework: Framework,
-}
-
-/// A frame as the shim described it.
-struct Frame {
-    kind: u32,
-    /// A Python line, or a native return address.
-    number: u64,
-    file: String,
-    function: String,
 }
 
 #[derive(Default)]
@@ -85,18 +64,6 @@ impl Sites {
     }
 }
 
-fn frames(mut bytes: &[u8]) -> Vec<Frame> {
-    let next = || {
-        let head = wire::Frame::take(&mut bytes)?;
-        let mut text = |length: u16| {
-            Some(String::from_utf8_lossy(bytes.split_off(..length.into())?).into_owned())
-        };
-        let (file, function) = (text(head.file_length)?, text(head.function_length)?);
-        Some(Frame { kind: head.kind, number: head.number, file, function })
-    };
-    std::iter::from_fn(next).collect()
-}
-
 impl Site {
     fn of(frames: &[Frame], symboliser: &mut Symboliser, kernels: &Kernels) -> Option<Self> {
         let python = |kind| {
@@ -111,29 +78,5 @@ impl Site {
         }
         let (place, interface) = symboliser.caller(frames, kernels)?;
         Some(Self { place, via: None, framework: framework.unwrap_or(interface) })
-    }
-}
-
-/// A path as a user would name it: within its package, or from the current folder.
-fn shorten(path: &str) -> String {
-    let here = std::env::current_dir().ok().filter(|here| here.parent().is_some());
-    let within = || Path::new(path).strip_prefix(here?).ok().map(PathBuf::from);
-    match framework::within_packages(path) {
-        Some(rest) => rest.to_owned(),
-        None => within().map_or(path.to_owned(), |rest| rest.to_string_lossy().into_owned()),
-    }
-}
-
-impl fmt::Display for Place {
-    /// `train.py:22 in step`, or `step at server+0x1a2b`.
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let function = self.function.as_deref().filter(|&function| function != "<module>");
-        if let Some(file) = &self.file {
-            f.write_str(file)?;
-            self.line.map_or(Ok(()), |line| write!(f, ":{line}"))?;
-            return function.map_or(Ok(()), |function| write!(f, " in {function}"));
-        }
-        function.map_or(Ok(()), |function| write!(f, "{function} at "))?;
-        write!(f, "{}+{:#x}", self.binary.as_deref().unwrap_or("?"), self.address.unwrap_or(0))
     }
 }

@@ -5,9 +5,11 @@ use std::collections::HashMap;
 
 use addr2line::Loader;
 
-use super::framework::file_name;
-use super::{Frame, Framework, Place, bare_name, shorten};
-use crate::trace::follow::api::Kernels;
+use super::framework::{Framework, file_name};
+use super::names::bare_name;
+use super::place::{Place, shorten};
+use super::stack::Frame;
+use crate::trace::calls::api::Kernels;
 
 /// The starts of the names of NVIDIA's libraries, the runtime's first.
 const CUDA_LIBRARIES: [&str; 14] = [

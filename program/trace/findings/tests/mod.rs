@@ -4,9 +4,12 @@ mod start_up;
 mod threads;
 
 use super::*;
-use crate::trace::follow::event::{Memory, Origin};
+use crate::trace::calls::api::Kernels;
+use crate::trace::calls::event::{Memory, Origin};
+use crate::trace::calls::ranks::Processes;
 use crate::trace::shim::protocol::event::{self as wire, Plain, frame};
 use crate::trace::shim::protocol::functions::Symbol::{self, *};
+use crate::trace::sites::Sites;
 
 const MIB: u64 = 1 << 20;
 /// Sums of the same seconds, in another order, differ by less.

@@ -13,7 +13,7 @@ pub struct Origin {
     pub thread: u32,
 }
 
-pub enum Event {
+pub enum TraceEvent {
     /// A thread has made its first call.
     Thread {
         origin: Origin,
@@ -47,7 +47,7 @@ pub enum Event {
     },
 }
 
-impl Event {
+impl TraceEvent {
     /// When it was complete, on the shim's clock. What explains other events comes before them all.
     pub fn time(&self) -> u64 {
         match self {
@@ -59,25 +59,29 @@ impl Event {
 }
 
 /// The events in what one thread wrote. A program can scribble on its ring, so any bytes will do.
-pub(super) fn parse(mut bytes: &[u8], origin: Origin) -> impl Iterator<Item = Event> {
+pub fn parse(mut bytes: &[u8], origin: Origin) -> impl Iterator<Item = TraceEvent> {
     let Origin { process, thread } = origin;
     std::iter::from_fn(move || {
         let head = Head::take(&mut bytes)?;
         let mut body = bytes.split_off(..head.length as usize)?;
         Some(match head.kind {
-            wire::CALL => Event::Call(origin, wire::Call::take(&mut body)?),
+            wire::CALL => TraceEvent::Call(origin, wire::Call::take(&mut body)?),
             wire::SYSTEM_CALL => {
                 let record = bytemuck::try_pod_read_unaligned(body).ok()?;
-                Event::SystemCall(Box::new(Record { process, thread, ..record }))
+                TraceEvent::SystemCall(Box::new(Record { process, thread, ..record }))
             }
             wire::ABANDONED => {
                 let function = FUNCTIONS.get(u64::take(&mut body)? as usize)?;
-                Event::Unfinished { origin, function, span: None }
+                TraceEvent::Unfinished { origin, function, span: None }
             }
-            wire::SITE => Event::Site { id: u64::take(&mut body)?, frames: body.to_vec() },
+            wire::SITE => TraceEvent::Site { id: u64::take(&mut body)?, frames: body.to_vec() },
             wire::KERNEL => {
                 let handle = u64::take(&mut body)?;
-                Event::Kernel { process, handle, name: String::from_utf8_lossy(body).into_owned() }
+                TraceEvent::Kernel {
+                    process,
+                    handle,
+                    name: String::from_utf8_lossy(body).into_owned(),
+                }
             }
             _ => return None,
         })

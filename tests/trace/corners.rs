@@ -69,6 +69,7 @@ fn a_process_maps_only_the_rings_that_it_uses() {
 #[test]
 fn an_initialiser_may_wait_for_a_thread_that_calls_the_driver() {
     let workshop = Workshop::new();
+    workshop.cc("tiny.c -shared -fPIC -o libcuda.so.1");
     workshop.cc("eager.c -shared -fPIC -pthread -o eager.so -L. -l:libcuda.so.1");
     workshop.cc("reload.c -o reload -ldl");
     assert_eq!(api(&workshop.trace("./reload ./eager.so").report, "cuInit")["calls"], 2);

@@ -33,7 +33,7 @@ def main(step: Step, wait: Callable[[], object], flaws: list[str], steps: int) -
             variants = [[], *([flaw] for flaw in flaws)]
             seconds([], 2)
             # Turns, so that all meet the same noise.
-            rounds = [[settled_seconds(mended, steps // 20) for mended in variants] for _ in range(5)]
+            rounds = [[settled_seconds(some, steps // 20) for some in variants] for _ in range(5)]
             saved = {
                 flaw: 20 * statistics.median(row[0] - row[column] for row in rounds)
                 for column, flaw in enumerate(flaws, 1)

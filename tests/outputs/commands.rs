@@ -220,9 +220,12 @@ fn a_descriptor_is_appended_to() {
     assert_eq!(shell.text("all"), format!("a\n{csv}z\n"));
     shell.run("$D trace --chrome /dev/stdout --output /dev/stderr true >> job.log 2>> all", 0);
     assert!(shell.text("job.log").ends_with(&format!("{csv}[\n]\n")));
-    // Under an emulator, the host's loader first says that it cannot preload the shim.
-    let all = shell.text("all");
-    assert!(all.starts_with(&format!("a\n{csv}z\n")) && all.contains("\ndoorbell trace:"), "{all}");
+    let mut all = shell.text("all");
+    if cfg!(target_arch = "aarch64") {
+        // Under an emulator `true` is the host's, whose loader says that it cannot preload the shim.
+        all = all.split_inclusive('\n').filter(|line| !line.starts_with("ERROR: ld.so:")).collect();
+    }
+    assert!(all.contains("z\ndoorbell trace:"), "{all}");
     shell.refuses("$D report a.json --csv /dev/stdin < job.log", "not open for writing");
     shell.refuses("$D report a.json --csv /dev/fd/99", "not open for writing");
 }

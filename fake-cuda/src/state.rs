@@ -47,7 +47,7 @@ pub enum Object {
 #[derive(Default)]
 pub struct Event {
     pub timing: bool,
-    pub recorded: Option<(Mark, Arc<OnceLock<Instant>>)>,
+    pub recorded: Option<(Vec<Mark>, Arc<OnceLock<Instant>>)>,
     /// The origin of the capture that it was recorded in, and the nodes that it follows.
     pub captured: Option<(usize, Vec<usize>)>,
 }

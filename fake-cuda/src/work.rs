@@ -143,7 +143,7 @@ impl State {
         let key = self.stream(handle)?;
         let work = Work { action, uses };
         let Some((origin, follows)) = self.at(key).capture.clone() else {
-            self.push(key, work, None);
+            self.push(key, work, &[]);
             return Ok(());
         };
         let graph = self.at(origin).recording.as_mut().unwrap();
@@ -153,9 +153,9 @@ impl State {
         Ok(())
     }
 
-    pub fn push(&mut self, key: usize, work: Work, after: Option<Mark>) {
+    pub fn push(&mut self, key: usize, work: Work, after: &[Mark]) {
         let polls = matches!(&work.action, Action::Kernel(twin, _) if twin.polls);
-        let after = self.tails(key).into_iter().chain(after).collect();
+        let after = self.tails(key).into_iter().chain(after.iter().copied()).collect();
         self.at(key).queue.push_back(Op { after, work });
         // The CPU talks to a polling kernel with no driver call, so it starts with none, after
         // whatever is before it in its stream.

@@ -5,7 +5,8 @@ use std::ptr;
 use std::sync::Arc;
 
 use super::call::release;
-use super::{Device, Driver, Error, Handle, Result};
+use super::graph::is_capturing;
+use super::{Device, Driver, Error, Event, Handle, Result};
 use crate::sys;
 
 /// A GPU's primary context: the one that PyTorch, CuPy and cudarc use too, so that they all share
@@ -93,6 +94,17 @@ impl Gpu {
     pub fn wait(&self) -> Result<()> {
         // SAFETY: it takes no argument.
         unsafe { call!(self => cuCtxSynchronize()) }
+    }
+
+    /// Whether no stream of the context has work, other libraries' included. It asks through
+    /// `event`, which would spoil a capture, so during one of ours the answer is no.
+    pub(crate) fn is_idle(&self, event: &Event) -> Result<bool> {
+        if is_capturing() {
+            return Ok(false);
+        }
+        // SAFETY: the context and the event are alive.
+        unsafe { call!(self => cuCtxRecordEvent(self.as_raw(), event.as_raw())) }?;
+        event.is_done()
     }
 
     /// `cuMemGetInfo`: the bytes of device memory that are free.

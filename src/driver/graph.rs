@@ -9,6 +9,7 @@ use std::os::fd::AsRawFd;
 use std::{fmt, ptr};
 
 use nix::sys::memfd::{MFdFlags, memfd_create};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use super::call::release;
 use super::{Error, Event, EventFlags, Gpu, Handle, Lend, Queue, Rejected, Result, Stream};
@@ -142,12 +143,20 @@ impl<'capture> Capture<'capture, '_> {
     }
 }
 
+/// How many recordings there are, on all threads.
+static CAPTURES: AtomicUsize = AtomicUsize::new(0);
+
+pub(super) fn is_capturing() -> bool {
+    CAPTURES.load(Relaxed) > 0
+}
+
 impl Recording {
     fn begin(gpu: &Gpu) -> Result<Self> {
         let (origin, edge) = (gpu.stream()?, gpu.event(EventFlags::NO_TIMING)?);
         let mode = sys::CU_STREAM_CAPTURE_MODE_RELAXED;
         // SAFETY: nothing else has this stream.
         unsafe { call!(gpu => cuStreamBeginCapture_v2(origin.as_raw(), mode)) }?;
+        CAPTURES.fetch_add(1, Relaxed);
         Ok(Self { origin, branches: RefCell::default(), edge, ended: Cell::new(false) })
     }
 
@@ -181,6 +190,7 @@ impl Recording {
 /// Ends a capture that failed or panicked, and throws its graph away.
 impl Drop for Recording {
     fn drop(&mut self) {
+        CAPTURES.fetch_sub(1, Relaxed);
         if !self.ended.get() {
             release(|| self.stop().map(drop));
         }

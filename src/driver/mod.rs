@@ -49,3 +49,4 @@ pub(crate) use call::Handle;
 pub(crate) use launch_graph::{LaunchGraph, SavedLaunch};
 pub(crate) use library::Process;
 pub(crate) use stream::Settled;
+pub(crate) use ticket::CpuWork;

@@ -5,7 +5,9 @@ use std::mem::{self, ManuallyDrop};
 use bytemuck::Pod;
 
 use super::stream::Settled;
-use super::{DeviceBuffer, Event, EventFlags, Lend, Pinned, Queue, Rejected, Result, Stream};
+use super::{
+    DeviceBuffer, Error, Event, EventFlags, Lend, Pinned, Queue, Rejected, Result, Stream,
+};
 
 /// Owns what some queued work uses, with an event recorded after that work.
 ///
@@ -17,7 +19,47 @@ pub struct Ticket<H> {
     /// `None` until it is recorded, so that a failure before then waits for the whole stream.
     fence: Option<Event>,
     /// `None` once it is given back or leaked.
-    held: Option<ManuallyDrop<(H, Option<DeviceBuffer<u8>>)>>,
+    held: Option<ManuallyDrop<Held<H>>>,
+}
+
+struct Held<H> {
+    place: Place<H>,
+    _device: Option<DeviceBuffer<u8>>,
+    cpu_work: Option<Box<dyn CpuWork>>,
+}
+
+enum Place<H> {
+    Inline(H),
+    /// One item, for a value whose own bytes may be in use, and so must stay put when the ticket
+    /// moves. Moving a `Box` would claim that nothing else points into it.
+    Heap(Vec<H>),
+}
+
+/// The part of a ticket's work that threads do. It is dropped only once the GPU has let go.
+pub(crate) trait CpuWork: Send + Sync {
+    fn is_done(&self) -> bool;
+
+    /// Returns once no thread will touch what the ticket holds. `gpu` is how the GPU's part ended.
+    fn wait(&self, gpu: Result<(), &Error>) -> Result<()>;
+
+    /// Notes that the GPU's part may never end, or may end at any time.
+    fn leak(&self);
+}
+
+impl<H> Place<H> {
+    fn value(&mut self) -> &mut H {
+        match self {
+            Place::Inline(value) => value,
+            Place::Heap(values) => &mut values[0],
+        }
+    }
+
+    fn into_value(self) -> H {
+        match self {
+            Place::Inline(value) => value,
+            Place::Heap(mut values) => values.remove(0),
+        }
+    }
 }
 
 impl Stream {
@@ -73,12 +115,33 @@ impl Stream {
         device: Option<DeviceBuffer<u8>>,
         work: impl for<'q> FnOnce(Queue<'q>, H::View<'q>) -> Result<()>,
     ) -> Result<Ticket<H>, Rejected<H>> {
+        let held = Held { place: Place::Inline(held), _device: device, cpu_work: None };
+        self.issue_held(held, |queue, held| work(queue, held.place.value().view()))
+    }
+
+    /// A ticket for work that threads take part in. `value` stays where `work` finds it, untouched,
+    /// until the [`CpuWork`] that `work` leaves behind has been waited for.
+    pub(crate) fn issue_with_cpu<H: 'static>(
+        &self,
+        value: H,
+        device: DeviceBuffer<u8>,
+        work: impl for<'q> FnOnce(Queue<'q>, &'q mut H, &mut Option<Box<dyn CpuWork>>) -> Result<()>,
+    ) -> Result<Ticket<H>, Rejected<H>> {
+        let held = Held { place: Place::Heap(vec![value]), _device: Some(device), cpu_work: None };
+        self.issue_held(held, |queue, held| work(queue, held.place.value(), &mut held.cpu_work))
+    }
+
+    fn issue_held<H>(
+        &self,
+        held: Held<H>,
+        work: impl for<'q> FnOnce(Queue<'q>, &'q mut Held<H>) -> Result<()>,
+    ) -> Result<Ticket<H>, Rejected<H>> {
         // The ticket exists before any work does, so that a panic in `work` waits too.
         let mut ticket = Ticket { stream: self.clone(), fence: None, held: None };
-        let held = ticket.held.insert(ManuallyDrop::new((held, device)));
+        let held = ticket.held.insert(ManuallyDrop::new(held));
         // SAFETY: the work can name only what the ticket holds, until it has waited.
         let queue = unsafe { Queue::new(self) };
-        match work(queue, held.0.view()).and_then(|()| self.record_fence()) {
+        match work(queue, held).and_then(|()| self.record_fence()) {
             Ok(fence) => {
                 ticket.fence = Some(fence);
                 Ok(ticket)
@@ -108,7 +171,9 @@ impl<H> Ticket<H> {
 
     /// `cuEventQuery`: whether [`Ticket::wait`] would return at once.
     pub fn is_done(&self) -> Result<bool> {
-        self.fence.as_ref().map_or(Ok(true), Event::is_done)
+        let cpu_work = self.held.as_ref().and_then(|held| held.cpu_work.as_ref());
+        Ok(self.fence.as_ref().map_or(Ok(true), Event::is_done)?
+            && cpu_work.is_none_or(|work| work.is_done()))
     }
 
     /// Queues a wait for this work in another stream.
@@ -131,13 +196,15 @@ impl<H> Ticket<H> {
         };
         match settled {
             Settled::Quiet(result) => {
-                let value = Some(ManuallyDrop::into_inner(held).0);
-                match result {
+                let cpu = held.cpu_work.as_ref().map(|work| work.wait(result.as_ref().copied()));
+                let value = Some(ManuallyDrop::into_inner(held).place.into_value());
+                match result.and(cpu.unwrap_or(Ok(()))) {
                     Ok(()) => Ok(value),
                     Err(error) => Err(Rejected::new(error, value)),
                 }
             }
             Settled::Unknown(error) => {
+                held.cpu_work.iter().for_each(|work| work.leak());
                 mem::forget(self.stream.clone());
                 Err(Rejected::new(error, None))
             }

@@ -1,31 +1,35 @@
-//! Copying ordinary memory at close to pinned speed.
+//! Copying ordinary memory at close to pinned speed, and choosing when not to.
 
 use std::fmt;
-use std::sync::{Condvar, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock};
 
 use bytemuck::Pod;
 
-use super::memcpy;
-use super::staging_ring::{StagedPiece, StagingRing};
-use super::worker_pool::WorkerPool;
-use crate::driver::{
-    Attribute, DeviceSlice, Error, Gpu, Handle, Kernel, Result, Stream, same_length,
-};
-use doorbell_host::units::{self, MIB};
+use super::CopierOptions;
+use super::engine::{CpuSet, Direction, Helpers, Workers};
+use super::in_place::InPlace;
+use super::memory::HostMemory;
+use super::parts::Parts;
+use super::rings::{Rings, TakenRing};
+use super::staging_ring::{DeviceParts, Staged, StagingRing};
+use super::tickets::Tickets;
+use crate::driver::{Attribute, DeviceSlice, Gpu, Kernel, Result, Stream, same_length};
+use doorbell_host::units::MIB;
 use doorbell_host::{cpus_near, usable_cpus};
 
-/// Two transfers can run at once, such as one in each direction.
-const RINGS: usize = 2;
 const MOST_THREADS: usize = 16;
 /// Below this, the driver is as fast on data that is in the CPU's caches.
 const SMALLEST_STAGED: usize = MIB;
-const LEAST_PINNED: usize = MIB;
+/// From this size, even one thread can be faster than the driver.
+const SMALLEST_ALONE: usize = 32 * MIB;
+/// With more workers than this, the caller's time is better spent steering them than registering.
+const MOST_WORKERS_IN_PLACE: usize = 5;
 
 /// Uploads and downloads any `&[T]` at close to the speed of pinned memory.
 ///
 /// The driver stages ordinary memory on one thread. Copier's threads stage it together, through a
-/// small pinned ring, while the DMA runs. They sleep when there is nothing to copy. Make one and
-/// keep it; threads can share it.
+/// small pinned ring, while the DMA runs. They sleep when there is nothing to copy, and all the
+/// copiers of a process share them. Make one and keep it; threads can share it.
 ///
 /// ```
 /// # fn main() -> doorbell::Result<()> {
@@ -40,45 +44,16 @@ const LEAST_PINNED: usize = MIB;
 /// ```
 pub struct Copier {
     gpu: Gpu,
-    /// Whether plain copies are staged. They are not where the driver is as fast.
-    stages: bool,
+    pub(super) options: CopierOptions,
+    /// Whether the GPU reaches the host's memory through a link, which staging can keep busy.
+    pub(super) has_link: bool,
     threads: usize,
-    cpus: Option<Vec<usize>>,
-    /// Started when it is first needed, as the staging rings are.
-    pool: OnceLock<WorkerPool>,
-    /// The rings that no transfer is using, by work queue. Each is made when it is first needed.
-    idle: Mutex<Vec<(usize, Option<StagingRing>)>>,
-    returned: Condvar,
-    ring_bytes: usize,
+    cpus: CpuSet,
+    /// Each of these is made when it is first needed.
+    workers: OnceLock<Arc<Workers>>,
+    pub(super) rings: Arc<Rings>,
+    pub(super) tickets: OnceLock<Arc<Tickets>>,
     copy_pieces: OnceLock<Kernel>,
-}
-
-/// Limits for a [`Copier`].
-#[derive(Clone, Debug)]
-#[must_use]
-pub struct CopierOptions {
-    pinned_bytes: usize,
-    threads: Option<usize>,
-}
-
-impl Default for CopierOptions {
-    fn default() -> Self {
-        Self { pinned_bytes: 128 * MIB, threads: None }
-    }
-}
-
-impl CopierOptions {
-    /// The most memory to pin: 128 MiB by default, and at least 1 MiB. Half is pinned at the start,
-    /// and the rest when two transfers first overlap.
-    pub fn pinned_bytes(self, pinned_bytes: usize) -> Self {
-        Self { pinned_bytes, ..self }
-    }
-
-    /// How many threads copy, the caller's included. By default it is as many as the CPU quota and
-    /// the GPU's NUMA node allow, up to 16.
-    pub fn threads(self, threads: usize) -> Self {
-        Self { threads: Some(threads), ..self }
-    }
 }
 
 impl Copier {
@@ -89,43 +64,36 @@ impl Copier {
 
     /// A copier with these limits.
     pub fn with_options(gpu: &Gpu, options: CopierOptions) -> Result<Self> {
-        if options.pinned_bytes < LEAST_PINNED
-            || options.threads.is_some_and(|threads| !(1..=256).contains(&threads))
-        {
-            let least = units::bytes(LEAST_PINNED as u64);
-            return Err(Error::Invalid(format!(
-                "Copier needs at least {least} of pinned memory, and 1 to 256 threads"
-            )));
-        }
+        options.check()?;
         let device = gpu.device();
-        let cpus = cpus_near(&device.pci_address()?);
-        let allowed = usable_cpus().min(cpus.as_ref().map_or(usize::MAX, Vec::len));
-        let threads = options.threads.unwrap_or(allowed.min(MOST_THREADS));
-        // The driver has one thread too. An integrated GPU has no link to hide, and one that walks
-        // the CPU's page tables reads ordinary memory where it is.
-        let stages = threads > 1
-            && !device.has(Attribute::INTEGRATED)?
+        let near = cpus_near(&device.pci_address()?);
+        let allowed = usable_cpus().min(near.as_ref().map_or(usize::MAX, Vec::len));
+        // An integrated GPU has no link to hide, and one that walks the CPU's page tables reads
+        // ordinary memory where it is.
+        let has_link = !device.has(Attribute::INTEGRATED)?
             && !device.has(Attribute::PAGEABLE_MEMORY_ACCESS_USES_HOST_PAGE_TABLES)?;
         let copier = Self {
             gpu: gpu.clone(),
-            stages,
-            threads,
-            cpus,
-            pool: OnceLock::new(),
-            idle: Mutex::new((0..RINGS).map(|work_queue| (work_queue, None)).collect()),
-            returned: Condvar::new(),
-            ring_bytes: options.pinned_bytes / RINGS,
+            has_link,
+            threads: options.threads.unwrap_or(allowed.min(MOST_THREADS)),
+            cpus: near.map_or_else(CpuSet::allowed, CpuSet::of),
+            workers: OnceLock::new(),
+            rings: Rings::new(gpu, options.pinned_bytes),
+            tickets: OnceLock::new(),
             copy_pieces: OnceLock::new(),
+            options,
         };
-        if stages {
-            copier.with_idle_ring(|_, _| Ok(()))?;
+        if copier.threads() > 0 {
+            copier.rings.take()?;
+            copier.workers();
         }
         Ok(copier)
     }
 
-    /// How many threads stage a large copy, or 0 if this machine's copies are left to the driver.
+    /// How many threads stage a large copy, or 0 where that gains nothing on the driver's own: with
+    /// one CPU, or with a GPU that needs no staging.
     pub fn threads(&self) -> usize {
-        if self.stages { self.threads } else { 0 }
+        if self.has_link && self.threads > 1 { self.threads } else { 0 }
     }
 
     /// Copies to the GPU, after the work that is in `stream`. It returns when the data has arrived.
@@ -140,16 +108,17 @@ impl Copier {
         if !self.should_stage(stream, from, to)? {
             return stream.upload_sync(from, to);
         }
-        let from: &[u8] = bytemuck::cast_slice(from);
-        let fill = |StagedPiece { bytes, ring, ahead }| {
-            // Streaming stores are quicker for the CPU, but slow the DMA, which then shares DRAM with
-            // them. So once the DMA is what limits the copy, the ring is kept in the cache.
-            let copy = if ahead { memcpy::to_shared_cache } else { memcpy::streaming };
-            // SAFETY: a piece is a range of the transfer, and as much of the ring.
-            unsafe { copy(from.as_ptr().add(bytes.start), ring, bytes.len()) };
-            Ok(())
-        };
-        self.with_ring(stream, |staging, pool| staging.upload(pool, &fill, to.as_bytes()))
+        let (from, to): (&[u8], _) = (bytemuck::cast_slice(from), to.as_bytes());
+        stream.wait()?;
+        let helpers = self.helpers(from.len());
+        let in_place = self.in_place(from, helpers);
+        // The driver has one thread too.
+        if helpers.count() == 0 && in_place.is_none() {
+            return stream.upload_sync(from, to);
+        }
+        // SAFETY: an upload only reads it, and is over when this returns.
+        let host = unsafe { HostMemory::one(Direction::Up, from.as_ptr().cast_mut(), from.len()) };
+        self.stage(&mut *self.rings.take()?, &host, &Parts::one(to, to.len()), helpers, in_place)
     }
 
     /// Copies from the GPU, after the work that is in `stream`. It returns when the data has arrived.
@@ -164,13 +133,15 @@ impl Copier {
         if !self.should_stage(stream, to, from)? {
             return stream.download_sync(from, to);
         }
-        let to = &Handle(to.as_mut_ptr().cast::<u8>());
-        let drain = |StagedPiece { bytes, ring, .. }| {
-            // SAFETY: each range of the transfer goes to one thread, and any bytes are a `T`.
-            unsafe { memcpy::streaming(ring, to.0.add(bytes.start), bytes.len()) };
-            Ok(())
-        };
-        self.with_ring(stream, |staging, pool| staging.download(pool, from.as_bytes(), &drain))
+        let (from, to): (_, &mut [u8]) = (from.as_bytes(), bytemuck::cast_slice_mut(to));
+        // SAFETY: it is borrowed mutably until the download is over, and any bytes are a `T`.
+        let host = unsafe { HostMemory::one(Direction::Down, to.as_mut_ptr(), to.len()) };
+        stream.wait()?;
+        let helpers = self.helpers(from.len());
+        if helpers.count() == 0 && !host.is_fresh() {
+            return stream.download_sync(from, to);
+        }
+        self.stage(&mut *self.rings.take()?, &host, &Parts::one(from, from.len()), helpers, None)
     }
 
     fn should_stage<T: Pod>(
@@ -180,7 +151,45 @@ impl Copier {
         on_gpu: DeviceSlice<'_, T>,
     ) -> Result<bool> {
         self.check_on_gpu(stream, on_gpu)?;
-        Ok(self.stages && size_of_val(host) >= SMALLEST_STAGED && !self.gpu.is_pinned(host)?)
+        let size = size_of_val(host);
+        // One thread beats the driver's only by registering, or by huge pages, which need more.
+        let may_pay = || size >= SMALLEST_ALONE || !self.workers().are_no_help(size);
+        Ok(self.has_link && size >= SMALLEST_STAGED && may_pay() && !self.gpu.is_pinned(host)?)
+    }
+
+    fn in_place<'a>(&'a self, source: &'a [u8], helpers: Helpers<'_>) -> Option<InPlace<'a>> {
+        let pays = source.len() >= SMALLEST_ALONE && helpers.count() <= MOST_WORKERS_IN_PLACE;
+        match self.options.register_in_place {
+            choice @ (None | Some(true)) if pays => {
+                InPlace::new(&self.gpu, source, choice.is_some())
+            }
+            _ => None,
+        }
+    }
+
+    pub(super) fn stage(
+        &self,
+        staging: &mut StagingRing,
+        host: &HostMemory,
+        on_gpu: &DeviceParts<'_>,
+        helpers: Helpers<'_>,
+        in_place: Option<InPlace<'_>>,
+    ) -> Result<()> {
+        let plan = host.plan(self.rings.bytes);
+        let stage = &|piece: &_| host.stage(piece);
+        staging.transfer(Staged { plan, helpers, stage, on_gpu, in_place })
+    }
+
+    pub(super) fn workers(&self) -> &Arc<Workers> {
+        self.workers.get_or_init(|| {
+            let (count, cpus) = (self.threads - 1, self.cpus);
+            let workers = Workers::claim(count, cpus);
+            Arc::new(if self.options.threads.is_some() { workers.insisting() } else { workers })
+        })
+    }
+
+    pub(super) fn helpers(&self, bytes: usize) -> Helpers<'_> {
+        self.workers().for_transfer(bytes)
     }
 
     #[inline]
@@ -199,55 +208,16 @@ impl Copier {
         })
     }
 
-    /// Waits for `stream`, and then for an idle staging ring to run `transfer` on.
-    pub(super) fn with_ring(
-        &self,
-        stream: &Stream,
-        transfer: impl FnOnce(&mut StagingRing, &WorkerPool) -> Result<()>,
-    ) -> Result<()> {
+    /// Waits for `stream`, and then for an idle staging ring.
+    pub(super) fn ring_after(&self, stream: &Stream) -> Result<TakenRing> {
         // Waiting here, and not with a ring in hand, keeps one busy stream from holding up the rest.
         stream.wait()?;
-        self.with_idle_ring(transfer)
-    }
-
-    fn with_idle_ring(
-        &self,
-        transfer: impl FnOnce(&mut StagingRing, &WorkerPool) -> Result<()>,
-    ) -> Result<()> {
-        /// Gives the staging ring back on every way out.
-        struct Taken<'a>(&'a Copier, usize, Option<StagingRing>);
-        impl Drop for Taken<'_> {
-            fn drop(&mut self) {
-                self.0
-                    .idle
-                    .lock()
-                    .unwrap_or_else(PoisonError::into_inner)
-                    .push((self.1, self.2.take()));
-                self.0.returned.notify_one();
-            }
-        }
-
-        let pool =
-            once(&self.pool, || WorkerPool::start(self.threads - 1, RINGS, self.cpus.as_deref()))?;
-        let idle = self.idle.lock().unwrap_or_else(PoisonError::into_inner);
-        let mut idle = self
-            .returned
-            .wait_while(idle, |idle| idle.is_empty())
-            .unwrap_or_else(PoisonError::into_inner);
-        let ready = idle.iter().rposition(|(_, staging)| staging.is_some()).unwrap_or(0);
-        let (work_queue, staging) = idle.swap_remove(ready);
-        drop(idle);
-        let mut taken = Taken(self, work_queue, staging);
-        let staging = match &mut taken.2 {
-            Some(staging) => staging,
-            unmade => unmade.insert(StagingRing::new(&self.gpu, work_queue, self.ring_bytes)?),
-        };
-        transfer(staging, pool)
+        self.rings.take()
     }
 }
 
 /// The cell's value, which is made if need be. Of two that threads make at once, one is dropped.
-fn once<T>(cell: &OnceLock<T>, make: impl FnOnce() -> Result<T>) -> Result<&T> {
+pub(super) fn once<T>(cell: &OnceLock<T>, make: impl FnOnce() -> Result<T>) -> Result<&T> {
     cell.get().map_or_else(|| make().map(|made| cell.get_or_init(|| made)), Ok)
 }
 

@@ -1,4 +1,4 @@
-//! Many small pieces in one submission.
+//! Many pieces in one submission.
 //!
 //! The copy engine needs over a microsecond for each piece, however small. A kernel that reads a
 //! list needs none, and ordinary memory has to be staged anyway, so it is packed on the way.
@@ -8,15 +8,19 @@ use std::ops::Range;
 use bytemuck::Pod;
 
 use super::Copier;
-use super::staging_ring::{StagedPiece, StagingRing};
-use super::worker_pool::WorkerPool;
+use super::engine::Direction;
+use super::memory::HostMemory;
+use super::parts::Parts;
+use super::staging_ring::StagingRing;
 use crate::driver::{
     DeviceSlice, Grid, Handle, Kernel, PinnedRanges, PinnedSlice, Result, Stream, same_length,
 };
 use doorbell_host::units::{KIB, MIB};
 
 /// The mean sizes of pinned pieces for which the kernel is fastest: `bench gather/by-size`.
-const KERNEL_SIZES: Range<usize> = 64..512 * KIB;
+const KERNEL_SIZES: Range<usize> = 128..512 * KIB;
+/// From this mean size, staged pieces get a DMA each, which is quicker than a kernel after them.
+const OWN_DMA_SIZE: usize = 256 * KIB;
 /// The most that one block of the kernel copies, so that a large piece is shared among several.
 const BLOCK_BYTES: usize = 16 * KIB;
 /// The device memory that packed pieces pass through.
@@ -32,12 +36,6 @@ pub enum Method {
     Packing,
     /// The copy engine takes each.
     Batch,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Direction {
-    Up,
-    Down,
 }
 
 #[derive(Clone)]
@@ -148,10 +146,10 @@ impl<'a> PieceList<'a> {
             Some(_) if method == Method::Batch => self.by_batch(),
             Some(mapped) => {
                 let kernel = self.copier.copy_pieces_kernel()?;
-                self.copier.with_ring(self.stream, |staging, _| {
-                    self.by_kernel(staging, kernel, &self.list, mapped)
-                })
+                let mut staging = self.copier.ring_after(self.stream)?;
+                self.by_kernel(&mut staging, kernel, &self.list, mapped)
             }
+            None if mean >= OWN_DMA_SIZE => self.by_streaming(total),
             None => self.by_packing(),
         }
     }
@@ -231,85 +229,85 @@ impl<'a> PieceList<'a> {
         })
     }
 
+    /// Stages the pieces as one stream, with no pause between them.
+    fn by_streaming(&self, total: usize) -> Result<()> {
+        let (mut host, mut on_gpu) = (HostMemory::new(self.direction, total), Parts::new());
+        for piece in &self.list {
+            let start = on_gpu.next_start(piece.device);
+            // SAFETY: these are the slices that the piece was made from.
+            unsafe {
+                host.put(start, piece.host.0, piece.size);
+                let slice = DeviceSlice::borrow_raw(self.stream.gpu(), piece.device, piece.size);
+                on_gpu.put(start, slice, piece.size);
+            }
+        }
+        let mut staging = self.copier.ring_after(self.stream)?;
+        self.copier.stage(&mut staging, &host, &on_gpu, self.copier.helpers(total), None)
+    }
+
     fn by_packing(&self) -> Result<()> {
         let gpu = self.stream.gpu();
-        self.copier.with_ring(self.stream, |staging, pool| {
-            let mut rest = &self.list[..];
-            while !rest.is_empty() {
-                // Take as many as fit the scratch, or more if they are one range on the device.
-                // Allocations can be neighbours, and one copy may not run on from one into the next.
-                let limit = gpu.pointer_attributes(rest[0].device)?.map_or(0, |at| at.range.end);
-                let (mut starts, mut adjoin) = (vec![0, rest[0].size], true);
-                for pair in rest.windows(2) {
-                    let (end, adjoins) = (
-                        starts[starts.len() - 1] + pair[1].size,
-                        pair[0].device + pair[0].size as u64 == pair[1].device
-                            && pair[1].device < limit,
-                    );
-                    if end > SCRATCH_BYTES && !(adjoin && adjoins) {
-                        break;
-                    }
-                    adjoin &= adjoins;
-                    starts.push(end);
-                }
-                let (group, size) = (
-                    rest.split_off(..starts.len() - 1).unwrap_or_default(),
-                    starts[starts.len() - 1],
+        let staging = &mut *self.copier.ring_after(self.stream)?;
+        let mut rest = &self.list[..];
+        while !rest.is_empty() {
+            // Take as many as fit the scratch, or more if they are one range on the device.
+            // Allocations can be neighbours, and one copy may not run on from one into the next.
+            let limit = gpu.pointer_attributes(rest[0].device)?.map_or(0, |at| at.range.end);
+            let (mut starts, mut adjoin) = (vec![0, rest[0].size], true);
+            for pair in rest.windows(2) {
+                let (end, adjoins) = (
+                    starts[starts.len() - 1] + pair[1].size,
+                    pair[0].device + pair[0].size as u64 == pair[1].device
+                        && pair[1].device < limit,
                 );
-                if adjoin {
-                    // SAFETY: the range is exactly the pieces' device memory.
-                    self.stage(staging, pool, group, &starts, unsafe {
-                        DeviceSlice::borrow_raw(gpu, group[0].device, size)
-                    })?;
-                    continue;
+                if end > SCRATCH_BYTES && !(adjoin && adjoins) {
+                    break;
                 }
-                let (scratch, kernel) =
-                    (staging.scratch(SCRATCH_BYTES)?, self.copier.copy_pieces_kernel()?);
-                let in_scratch = starts.iter().map(|&start| scratch.as_raw() + start as u64);
-                if self.direction == Direction::Up {
-                    self.stage(staging, pool, group, &starts, scratch.slice(..size)?)?;
-                    self.by_kernel(staging, kernel, group, in_scratch)?;
-                } else {
-                    self.by_kernel(staging, kernel, group, in_scratch)?;
-                    self.stage(staging, pool, group, &starts, scratch.slice(..size)?)?;
-                }
+                adjoin &= adjoins;
+                starts.push(end);
             }
-            Ok(())
-        })
+            let (group, size) =
+                (rest.split_off(..starts.len() - 1).unwrap_or_default(), starts[starts.len() - 1]);
+            if adjoin {
+                // SAFETY: the range is exactly the pieces' device memory.
+                self.stage(staging, group, &starts, unsafe {
+                    DeviceSlice::borrow_raw(gpu, group[0].device, size)
+                })?;
+                continue;
+            }
+            let (scratch, kernel) =
+                (staging.scratch(SCRATCH_BYTES)?, self.copier.copy_pieces_kernel()?);
+            let in_scratch = starts.iter().map(|&start| scratch.as_raw() + start as u64);
+            if self.direction == Direction::Up {
+                self.stage(staging, group, &starts, scratch.slice(..size)?)?;
+                self.by_kernel(staging, kernel, group, in_scratch)?;
+            } else {
+                self.by_kernel(staging, kernel, group, in_scratch)?;
+                self.stage(staging, group, &starts, scratch.slice(..size)?)?;
+            }
+        }
+        Ok(())
     }
 
     /// Copies between the pieces' host memory and `packed`, where each is at its one of `starts`.
     fn stage(
         &self,
         staging: &mut StagingRing,
-        pool: &WorkerPool,
         group: &[ListedPiece],
         starts: &[usize],
         packed: DeviceSlice<'_, u8>,
     ) -> Result<()> {
-        let direction = self.direction;
-        let copy = |StagedPiece { bytes, ring, .. }| {
-            let first = starts.partition_point(|&start| start <= bytes.start) - 1;
-            for (piece, &start) in group[first..]
-                .iter()
-                .zip(&starts[first..])
-                .take_while(|(_, start)| **start < bytes.end)
-            {
-                let part = start.max(bytes.start)..bytes.end.min(start + piece.size);
-                // SAFETY: the part is within both the piece and this call's share of the ring.
-                unsafe {
-                    let (host, ring) =
-                        (piece.host.0.add(part.start - start), ring.add(part.start - bytes.start));
-                    let (from, to) =
-                        if direction == Direction::Up { (host, ring) } else { (ring, host) };
-                    to.copy_from_nonoverlapping(from, part.len());
-                }
-            }
-            Ok(())
-        };
-        match direction {
-            Direction::Up => staging.upload(pool, &copy, packed),
-            Direction::Down => staging.download(pool, packed, &copy),
+        let (size, mut host) = (packed.len(), HostMemory::new(self.direction, packed.len()));
+        for (piece, &start) in group.iter().zip(starts) {
+            // SAFETY: this is the slice that the piece was made from.
+            unsafe { host.put(start, piece.host.0, piece.size) };
         }
+        self.copier.stage(
+            staging,
+            &host,
+            &Parts::one(packed, size),
+            self.copier.helpers(size),
+            None,
+        )
     }
 }

@@ -1,22 +1,27 @@
 //! Ways to move data that are faster than the driver's own.
 
 mod copier;
+mod counter_link;
+mod direct;
+mod engine;
 mod file;
 mod gather;
-mod memcpy;
+mod in_place;
+mod memory;
+mod options;
+mod parts;
 mod pin;
 mod pool;
+mod rings;
 mod staging_ring;
-mod work_queue;
-mod worker_pool;
+mod ticket_thread;
+mod tickets;
 
-/// What the work queue is built from. tests/loom.rs builds it from loom's instead.
-mod sync {
-    pub(super) use std::sync::{RwLock, atomic::AtomicU64};
-    pub(super) use std::thread::yield_now;
-}
+// What `counter_link` is built from. tests/loom.rs builds it from loom's atomics instead.
+use crate::driver::Signal;
 
-pub use copier::{Copier, CopierOptions};
+pub use copier::Copier;
 pub use gather::Method;
+pub use options::CopierOptions;
 pub use pin::pin;
 pub use pool::PinnedPool;

@@ -8,13 +8,7 @@ use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 
 use crate::support::{TestGpu, every_gpu, gpu, profile, random_bytes};
-use crate::{assert_fails, is_own_process, read};
-
-const MIB: usize = 1 << 20;
-
-fn small_copier(gpu: &Gpu) -> Copier {
-    Copier::with_options(gpu, CopierOptions::default().pinned_bytes(2 * MIB).threads(3)).unwrap()
-}
+use crate::{MIB, assert_fails, is_own_process, read, small_copier};
 
 /// Checks each direction apart, and that neither touches a byte outside its range.
 fn round_trip(copier: &Copier, gpu: &Gpu, data: &[u8], offset: usize) {
@@ -181,15 +175,106 @@ fn a_failure_in_the_middle_leaves_nothing_in_flight() {
     assert_fails(copier.download(&stream, &on_gpu, &mut data), "The context is dead");
 }
 
-/// The state letter of each of Copier's threads, and how often it has been switched out.
+#[test]
+fn fresh_pages_are_filled_exactly_at_any_alignment_and_with_any_threads() {
+    let (gpu, data) = (gpu(), random_bytes(MIB + 1, 23).repeat(33));
+    let (stream, on_gpu) = (gpu.stream().unwrap(), gpu.alloc::<u8>(data.len()).unwrap());
+    stream.upload_sync(&data, &on_gpu).unwrap();
+    for (threads, skip) in [(1, 16), (3, 0), (3, MIB + 4097)] {
+        let options = CopierOptions::default().pinned_bytes(32 * MIB).threads(threads);
+        let copier = Copier::with_options(&gpu, options).unwrap();
+        let mut pages = memmap2::MmapMut::map_anon(skip + data.len() + 100).unwrap();
+        copier.download(&stream, &on_gpu, &mut pages[skip..][..data.len()]).unwrap();
+        let (before, (found, after)) = (&pages[..skip], pages[skip..].split_at(data.len()));
+        assert!(found == data && before.iter().chain(after).all(|&byte| byte == 0));
+        let modes = std::fs::read_to_string("/sys/kernel/mm/transparent_hugepage/enabled");
+        if cfg!(target_arch = "x86_64") && modes.is_ok() {
+            assert!(mapping_flags(found).contains(" hg"), "no huge pages were asked for");
+        }
+    }
+    let mut warm = memmap2::MmapMut::map_anon(data.len()).unwrap();
+    warm.fill(1);
+    small_copier(&gpu).download(&stream, &on_gpu, &mut warm).unwrap();
+    assert!(warm[..] == data && !mapping_flags(&warm).contains(" hg"));
+}
+
+/// The VmFlags of the mapping that `memory` is in.
+fn mapping_flags(memory: &[u8]) -> String {
+    let holds = |line: &str| {
+        let (start, end) = line.split(' ').next()?.split_once('-')?;
+        let [start, end] = [start, end].map(|bound| usize::from_str_radix(bound, 16).ok());
+        Some((start?..end?).contains(&memory.as_ptr().addr()))
+    };
+    let smaps = std::fs::read_to_string("/proc/self/smaps").unwrap();
+    let mut lines = smaps.lines().skip_while(|line| holds(line) != Some(true));
+    lines.find(|line| line.starts_with("VmFlags")).unwrap_or_default().into()
+}
+
+#[test]
+fn with_no_free_core_a_short_copy_is_the_drivers_and_a_long_one_is_staged() {
+    if !is_own_process() {
+        return;
+    }
+    let gpu = TestGpu::fake(profile::DISCRETE);
+    let (copier, stream) = (Copier::new(&gpu).unwrap(), gpu.stream().unwrap());
+    let (on_gpu, mut host) = (gpu.alloc::<u8>(32 * MIB).unwrap(), vec![1; 32 * MIB]);
+    let loadavg = std::fs::read_to_string("/proc/loadavg").unwrap_or_default();
+    if copier.threads() == 0 || loadavg.contains(" 0/") {
+        return eprintln!("this machine has one CPU, or does not say how busy it is");
+    }
+    let stop = std::sync::atomic::AtomicBool::new(false);
+    let copies = std::thread::scope(|threads| {
+        for _ in 0..unsafe { libc::sysconf(libc::_SC_NPROCESSORS_ONLN) } {
+            threads.spawn(|| {
+                while !stop.load(std::sync::atomic::Ordering::Relaxed) {
+                    std::hint::spin_loop()
+                }
+            });
+        }
+        let copies = [4 * MIB, 32 * MIB].map(|size| {
+            let from = on_gpu.slice(..size).unwrap();
+            let download = || drop(copier.download(&stream, from, &mut host[..size]));
+            let calls = gpu.fake.as_ref().unwrap().calls(download);
+            calls.iter().filter(|call| call.contains("Memcpy")).count()
+        });
+        stop.store(true, std::sync::atomic::Ordering::Relaxed);
+        copies
+    });
+    assert!(copies[0] == 1 && copies[1] > 1, "{copies:?}");
+}
+
+#[test]
+fn the_copiers_of_several_gpus_share_their_workers() {
+    if !is_own_process() {
+        return;
+    }
+    let gpu = TestGpu::fake(profile::TWO_GPUS);
+    let gpus = [gpu.clone(), gpu.driver().device(1).unwrap().open().unwrap()];
+    let [first, second] = gpus.each_ref().map(small_copier);
+    std::thread::scope(|threads| {
+        for (copier, gpu) in [&first, &second].into_iter().zip(&gpus) {
+            threads.spawn(move || round_trip(copier, gpu, &random_bytes(8 * MIB, 24), 1));
+        }
+    });
+    assert_eq!(workers().len(), 2);
+    drop(first);
+    round_trip(&second, &gpus[1], &random_bytes(2 * MIB, 25), 0);
+    assert_eq!(workers().len(), 2);
+}
+
 fn workers() -> Vec<(char, String)> {
+    threads_named("doorbell-copy")
+}
+
+/// The state letter of each such thread, and how often it has been switched out.
+pub fn threads_named(name: &str) -> Vec<(char, String)> {
     let statuses = std::fs::read_dir("/proc/self/task")
         .unwrap()
         .flat_map(|task| std::fs::read_to_string(task.unwrap().path().join("status")));
     let field = |status: &str, name| {
         status.split_once(name).map_or("", |(_, rest)| rest.trim_start()).to_owned()
     };
-    (statuses.filter(|status| status.contains("doorbell-copy")))
+    (statuses.filter(|status| status.contains(name)))
         .map(|status| {
             (field(&status, "State:").remove(0), field(&status, "voluntary_ctxt_switches:"))
         })

@@ -1,15 +1,10 @@
-//! Fast pinning, the pool, file loading, gather and scatter, and the mailbox.
-
-use std::fs::File;
-use std::io::Write;
+//! Fast pinning, the pool, gather and scatter, and the mailbox.
 
 use doorbell::transfer::{CopierOptions, Method, PinnedPool, pin};
 use doorbell::{Copier, Gpu};
 
 use crate::support::{TestGpu, every_gpu, gpu, profile, random_bytes};
-use crate::{assert_fails, read};
-
-const MIB: usize = 1 << 20;
+use crate::{MIB, assert_fails, read};
 
 fn copier(gpu: &Gpu) -> Copier {
     Copier::with_options(gpu, CopierOptions::default().pinned_bytes(MIB).threads(3)).unwrap()
@@ -54,72 +49,6 @@ fn a_pool_reuses_blocks_within_its_limit() {
     assert_eq!(pool.idle_bytes(), 0);
     drop(pool);
     survivor.fill(1);
-}
-
-fn file_of(data: &[u8]) -> File {
-    let mut file = tempfile::tempfile().unwrap();
-    file.write_all(data).unwrap();
-    file
-}
-
-#[test]
-fn any_range_of_a_file_loads() {
-    let data = random_bytes(3 * MIB + 5, 11);
-    let file = file_of(&data);
-    for gpu in every_gpu() {
-        let (copier, stream) = (copier(&gpu), gpu.stream().unwrap());
-        for range in
-            [0..data.len(), 4097..2 * MIB + 1, data.len() - 1..data.len(), data.len()..data.len()]
-        {
-            let on_gpu = gpu.alloc::<u8>(range.len()).unwrap();
-            copier.load(&stream, &file, range.start as u64, &on_gpu).unwrap();
-            assert!(read(&on_gpu) == data[range]);
-        }
-    }
-}
-
-#[test]
-fn a_file_that_is_short_or_unreadable_is_an_error_and_nothing_stale_is_sent() {
-    let gpu = gpu();
-    let (copier, stream, on_gpu) =
-        (copier(&gpu), gpu.stream().unwrap(), gpu.alloc::<u8>(2 * MIB).unwrap());
-    copier.upload(&stream, &vec![1; 2 * MIB], &on_gpu).unwrap();
-    stream.upload_sync(&vec![2; 2 * MIB], &on_gpu).unwrap();
-    let load = |file: &File, offset| copier.load(&stream, file, offset, &on_gpu);
-    let file = file_of(&vec![3; 2 * MIB]);
-    assert_fails(load(&file, 1), "it has only 2097152 bytes");
-    assert_fails(load(&file, u64::MAX), "it has only");
-    assert_fails(load(&File::open("/").unwrap(), 0), "Is a directory");
-    assert_fails(load(&File::open("/dev/null").unwrap(), 0), "it ends before that");
-    assert!(read(&on_gpu) == vec![2; 2 * MIB]);
-}
-
-#[test]
-fn a_file_that_shrinks_after_its_length_is_checked_is_an_error() {
-    let gpu = gpu();
-    let (copier, stream, on_gpu, go) = (
-        copier(&gpu),
-        gpu.stream().unwrap(),
-        gpu.alloc::<u8>(4 * MIB).unwrap(),
-        gpu.signal().unwrap(),
-    );
-    let file = file_of(&vec![3; 4 * MIB]);
-    std::thread::scope(|threads| {
-        threads.spawn(|| {
-            (
-                std::thread::sleep(std::time::Duration::from_millis(100)),
-                file.set_len(MIB as u64),
-                go.store(1),
-            )
-        });
-        let load = gpu.scope(|s| {
-            unsafe { s.queue(&stream).wait_value(&go, doorbell::driver::Until::Equal(1)) }?;
-            copier.load(&stream, &file, 0, &on_gpu)
-        });
-        assert!(
-            matches!(load, Err(doorbell::Error::Io { cause, .. }) if cause.kind() == std::io::ErrorKind::UnexpectedEof)
-        );
-    });
 }
 
 /// Cuts `0..len` into ranges of up to `most`, with gaps of up to `gap` between them.
@@ -189,6 +118,8 @@ fn pieces_of_any_size_and_alignment_move_by_every_method() {
     }
     // More pieces than the ring has room to list, and more bytes than the scratch holds.
     gather_and_scatter(&copier, &stream, Some(Method::Kernel), &mut pinned, (40, 5));
+    gather_and_scatter(&copier, &stream, None, &mut vec![0; 40 * MIB], (300_000, 5));
+    // Pieces so large that each gets a DMA of its own.
     gather_and_scatter(&copier, &stream, None, &mut vec![0; 40 * MIB], (3 * MIB, 5));
 }
 
@@ -226,6 +157,50 @@ fn pieces_in_neighbouring_allocations_are_not_one_copy() {
     let mut back = vec![0; 2 * SIZE];
     copier.scatter(&stream, slices().zip(back.chunks_mut(SIZE))).unwrap();
     assert!(back == data);
+}
+
+#[test]
+fn a_model_is_one_stream_with_no_kernel_and_no_wait_between_its_tensors() {
+    let gpu = gpu();
+    let (copier, stream) = (copier(&gpu), gpu.stream().unwrap());
+    let sizes = [5 * MIB + 3, 1, 0, 700, MIB, 3072, 2 * MIB - 1].repeat(3);
+    let tensors =
+        Vec::from_iter(sizes.iter().zip(0..).map(|(&size, seed)| random_bytes(size, seed)));
+    let on_gpu = Vec::from_iter(sizes.iter().map(|&size| gpu.alloc::<u8>(size).unwrap()));
+    let places = || on_gpu.iter().map(|buffer| buffer.as_slice());
+    let upload =
+        || copier.gather(&stream, tensors.iter().map(|tensor| &tensor[..]).zip(places())).unwrap();
+    match &gpu.fake {
+        Some(fake) => {
+            let calls = fake.calls(upload);
+            let count = |name: &str| calls.iter().filter(|call| call.contains(name)).count();
+            assert_eq!([count("Launch"), count("Synchronize")], [0, 2]);
+        }
+        None => upload(),
+    }
+    assert!(places().map(read).eq(tensors.iter().cloned()));
+    let mut back = Vec::from_iter(sizes.iter().map(|&size| vec![0; size]));
+    copier.scatter(&stream, places().zip(back.iter_mut().map(|tensor| &mut tensor[..]))).unwrap();
+    assert!(back == tensors);
+}
+
+#[test]
+fn the_tiniest_pinned_pieces_are_packed() {
+    let gpu = TestGpu::fake(profile::DISCRETE);
+    let (copier, stream) = (copier(&gpu), gpu.stream().unwrap());
+    let (host, on_gpu) = (gpu.pinned::<u8>(MIB).unwrap(), gpu.alloc(MIB).unwrap());
+    let launches = |size: usize| {
+        let places = (0..64).map(|index| on_gpu.slice(index * size..(index + 1) * size).unwrap());
+        let gather = || copier.gather(&stream, host.chunks(size).zip(places)).unwrap();
+        gpu.fake
+            .as_ref()
+            .unwrap()
+            .calls(gather)
+            .iter()
+            .filter(|call| call.contains("Launch"))
+            .count()
+    };
+    assert_eq!([64, 256].map(launches), [0, 1]);
 }
 
 #[test]

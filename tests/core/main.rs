@@ -11,10 +11,13 @@ mod commands;
 mod copier;
 mod copies;
 mod cubins;
+mod engine;
 mod escapes;
 mod failures;
 mod fast;
+mod files;
 mod graphs;
+mod in_place;
 mod kernels;
 mod loading;
 mod loans;
@@ -25,6 +28,7 @@ mod memory;
 mod pinning;
 #[cfg(feature = "cli")]
 mod released;
+mod staged_tickets;
 mod streams;
 mod strictness;
 mod thinness;
@@ -35,6 +39,37 @@ use support::{in_own_process, is_own_process};
 
 fn kernel(gpu: &doorbell::Gpu, name: &str) -> Kernel {
     gpu.load_ptx(crate::support::ptx::BASIC).unwrap().kernel(name).unwrap()
+}
+
+const MIB: usize = 1 << 20;
+
+/// A Copier whose ring a few MiB go round several times, and which stages however busy the machine is.
+fn small_copier(gpu: &doorbell::Gpu) -> doorbell::Copier {
+    let options = doorbell::transfer::CopierOptions::default().pinned_bytes(2 * MIB).threads(3);
+    doorbell::Copier::with_options(gpu, options).unwrap()
+}
+
+/// Runs `work` while `stream` is held up, and lets the stream go on every way out.
+fn while_held<T>(stream: &doorbell::driver::Stream, work: impl FnOnce() -> T) -> T {
+    let go = stream.gpu().signal().unwrap();
+    let outcome = stream.gpu().scope(|s| {
+        unsafe { s.queue(stream).wait_value(&go, doorbell::driver::Until::Equal(1)) }?;
+        Ok(std::thread::scope(|threads| {
+            // Work that waits for the stream after all fails the test, and does not hang it.
+            let (finished, has_finished) = std::sync::mpsc::channel::<()>();
+            let go = &go;
+            let deadline = threads.spawn(move || {
+                let waited = has_finished.recv_timeout(std::time::Duration::from_secs(60));
+                go.store(1);
+                waited != Err(std::sync::mpsc::RecvTimeoutError::Timeout)
+            });
+            let value = work();
+            drop(finished);
+            assert!(deadline.join().unwrap(), "it waited for the stream that was held");
+            value
+        }))
+    });
+    outcome.unwrap()
 }
 
 fn read<'a, T: bytemuck::Pod>(slice: impl Into<doorbell::driver::DeviceSlice<'a, T>>) -> Vec<T> {

@@ -1,6 +1,6 @@
 //! Each public operation from set-up to clean-up, with its bytes checked.
 
-use std::io::Write;
+use std::io::{Read, Write};
 
 use doorbell::driver::{
     Access, Advice, Attribute, DeviceSlice, EventFlags, Grid, Kernel, Location, Rect, Stream,
@@ -48,7 +48,10 @@ pub const ALL: &[(&str, Operation)] = &[
     ("batch", batch),
     ("copier", copier),
     ("load", load),
+    ("save", save),
     ("gather", gather),
+    ("list", list),
+    ("staged tickets", staged_tickets),
     ("flow", flow),
 ];
 
@@ -178,6 +181,35 @@ fn load(Shared { gpu, copier, .. }: &Shared, stream: &Stream, data: &[u8]) -> Re
     file.write_all(&random_bytes(3, 0)).and(file.write_all(data)).unwrap();
     copier.load(stream, &file, 3, &on_gpu)?;
     holds(stream, &on_gpu, data)
+}
+
+fn save(Shared { gpu, copier, .. }: &Shared, stream: &Stream, data: &[u8]) -> Result<()> {
+    let (on_gpu, mut file) = (gpu.alloc(data.len())?, tempfile::tempfile().unwrap());
+    stream.upload_sync(data, &on_gpu)?;
+    copier.save(stream, &on_gpu, &file, 0)?;
+    let mut saved = Vec::new();
+    file.read_to_end(&mut saved).unwrap();
+    assert!(saved == data);
+    Ok(())
+}
+
+/// Pieces that are large enough to be streamed.
+fn list(Shared { gpu, copier, .. }: &Shared, stream: &Stream, data: &[u8]) -> Result<()> {
+    let half = data.len() / 2;
+    let (on_gpu, mut back) = ([gpu.alloc(half)?, gpu.alloc(half)?], vec![0; data.len()]);
+    let places = || on_gpu.iter().map(|buffer| buffer.as_slice());
+    copier.gather(stream, data.chunks(half).zip(places()))?;
+    copier.scatter(stream, places().zip(back.chunks_mut(half))).map(|()| assert!(back == data))
+}
+
+fn staged_tickets(Shared { gpu, copier, .. }: &Shared, stream: &Stream, data: &[u8]) -> Result<()> {
+    let data = &data[..data.len() / 8];
+    let on_gpu = gpu.alloc(data.len())?;
+    let up = copier.upload_owned(stream, data.to_vec(), &on_gpu)?;
+    let down = copier.download_owned(stream, &on_gpu, vec![0; data.len()])?;
+    drop(on_gpu);
+    assert!(down.wait()? == data);
+    Ok(up.wait().map(drop)?)
 }
 
 /// Up from pinned memory in reverse order, and down to ordinary memory the right way round again.

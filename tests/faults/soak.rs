@@ -98,9 +98,9 @@ fn an_illegal_access_stops_every_path_with_that_cause() {
     let (gpu, data) = (gpu(), random_bytes(4 * MIB, 4));
     let (shared, stream) = (Shared::new(&gpu, 2 * MIB, 3).unwrap(), gpu.stream().unwrap());
     let store = gpu.load_ptx(crate::support::ptx::BASIC).unwrap().kernel("store_word").unwrap();
-    let busy = Vec::from_iter(
-        ALL.iter().filter(|(name, _)| ["copier", "load", "graph", "flow"].contains(name)),
-    );
+    let busy = Vec::from_iter(ALL.iter().filter(|(name, _)| {
+        ["copier", "load", "save", "staged tickets", "graph", "flow"].contains(name)
+    }));
     let started = Barrier::new(busy.len() + 1);
     thread::scope(|threads| {
         for (name, operation) in &busy {

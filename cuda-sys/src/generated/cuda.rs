@@ -655,6 +655,8 @@ functions! {
         leastPriority: *mut ::core::ffi::c_int,
         greatestPriority: *mut ::core::ffi::c_int,
     ) -> CUresult;
+    #[since = 12050]
+    pub fn cuCtxRecordEvent(hCtx: CUcontext, hEvent: CUevent) -> CUresult;
     #[since = 2010]
     pub fn cuModuleLoadDataEx(
         module: *mut CUmodule,

@@ -134,13 +134,8 @@ exports! {
     }
 
     fn cuCtxSynchronize(state) {
-        let device = state.device()?;
-        let capturing = state.streams.iter().filter(|(_, stream)| stream.device == device && stream.capture.is_some());
-        let spoiled = Vec::from_iter(capturing.map(|(&key, _)| key)).into_iter().map(|key| state.not_capturing(key));
-        spoiled.fold(Ok(()), Result::and)?;
-        let streams = state.streams.iter().filter(|(_, stream)| stream.device == device);
-        let tails: Vec<_> = streams.map(|(&key, _)| state.tail(key)).collect();
-        state.wait(&tails)?;
+        let marks = state.context_marks()?;
+        state.wait(&marks)?;
     }
 
     fn cuCtxGetStreamPriorityRange(state, least: *mut c_int, greatest: *mut c_int) {

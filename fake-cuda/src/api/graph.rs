@@ -107,7 +107,7 @@ exports! {
         order.sort_by_key(|(rank, _)| *rank);
         for (_, (mut work, _)) in order {
             work.uses.push(exec.addr());
-            state.push(key, work, None);
+            state.push(key, work, &[]);
         }
     }
 

@@ -20,7 +20,16 @@ impl State {
     fn event_marks(&mut self, handle: CUevent) -> Outcome<Vec<Mark>> {
         let event = self.event(handle)?;
         require(event.captured.is_none(), CUDA_ERROR_CAPTURED_EVENT)?;
-        Ok(event.recorded.iter().map(|(mark, _)| *mark).collect())
+        Ok(event.recorded.iter().flat_map(|(marks, _)| marks.clone()).collect())
+    }
+
+    /// The end of every stream of the context. Asking fails during a capture, and spoils it.
+    pub fn context_marks(&mut self) -> Outcome<Vec<Mark>> {
+        let device = self.device()?;
+        let streams = self.streams.iter().filter(|(_, stream)| stream.device == device);
+        let keys = Vec::from_iter(streams.map(|(&key, _)| key));
+        keys.iter().map(|&key| self.not_capturing(key)).fold(Ok(()), Result::and)?;
+        Ok(keys.into_iter().map(|key| self.tail(key)).collect())
     }
 
     fn stream_marks(&mut self, handle: CUstream) -> Outcome<Vec<Mark>> {
@@ -81,14 +90,14 @@ exports! {
         let Some((_, Object::Event(event))) = state.objects.get(&event.addr()) else {
             return state.violation("a stream waits for an event that is not live");
         };
-        let mark = event.recorded.as_ref().map(|(mark, _)| *mark);
+        let marks = event.recorded.as_ref().map_or(Vec::new(), |(marks, _)| marks.clone());
         if let Some((origin, nodes)) = event.captured.clone() {
             let capture = state.at(key).capture.get_or_insert((origin, Vec::new()));
             require(capture.0 == origin, CUDA_ERROR_STREAM_CAPTURE_MERGE)?;
             capture.1.extend(nodes);
         } else {
             state.not_capturing(key).map_err(|_| CUDA_ERROR_STREAM_CAPTURE_ISOLATION)?;
-            state.push(key, Work { action: Action::Nothing, uses: Vec::new() }, mark);
+            state.push(key, Work { action: Action::Nothing, uses: Vec::new() }, &marks);
         }
     }
 
@@ -121,11 +130,17 @@ exports! {
         let captured = state.at(key).capture.clone();
         let recorded = captured.is_none().then(|| {
             let time = Arc::new(OnceLock::new());
-            state.push(key, Work { action: Action::Stamp(time.clone()), uses: Vec::new() }, None);
-            (state.tail(key), time)
+            state.push(key, Work { action: Action::Stamp(time.clone()), uses: Vec::new() }, &[]);
+            (vec![state.tail(key)], time)
         });
         let event = state.event(event)?;
         (event.recorded, event.captured) = (recorded, captured);
+    }
+
+    fn cuCtxRecordEvent(state, context: CUcontext, event: CUevent) {
+        let marks = state.context_marks()?;
+        let event = state.event(event)?;
+        (event.recorded, event.captured) = (Some((marks, Arc::default())), None);
     }
 
     fn cuEventQuery(state, event: CUevent) {

@@ -103,7 +103,7 @@ impl Registration {
 
     /// Ends a loan of memory, which cannot be leaked. That it stays registered matters more to the
     /// caller than how the work ended.
-    fn end_loan<R>(mut self, outcome: Result<R>) -> Result<R> {
+    pub(crate) fn end_loan<R>(mut self, outcome: Result<R>) -> Result<R> {
         match self.end() {
             Ok(()) => outcome,
             Err(Refusal { released: true, error }) => outcome.and(Err(error)),

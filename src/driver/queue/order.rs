@@ -27,6 +27,12 @@ impl<'q> Queue<'q> {
         unsafe { call!(self.gpu => cuEventRecord(event.as_raw(), self.raw)) }
     }
 
+    /// Waits for what has been queued so far.
+    pub(crate) fn drain(self) -> Result<()> {
+        // SAFETY: the stream outlives the queue.
+        unsafe { call!(self.gpu => cuStreamSynchronize(self.raw)) }
+    }
+
     /// `cuStreamWaitEvent`: makes later work wait, on the GPU, for the event's latest record. The
     /// event may be of another GPU.
     #[doc(alias = "cuStreamWaitEvent")]

@@ -4,10 +4,10 @@
 /// overwrite, which about halves what one thread can move.
 ///
 /// # Safety
-/// As for [`std::ptr::copy_nonoverlapping`].
+/// As for [`core::ptr::copy_nonoverlapping`].
 pub(super) unsafe fn streaming(from: *const u8, to: *mut u8, len: usize) {
     #[cfg(target_arch = "x86_64")]
-    if is_x86_feature_detected!("avx") {
+    if len >= x86::SHORTEST && x86::has(x86::AVX) {
         // SAFETY: passed on to the caller, and the CPU has AVX.
         return unsafe { x86::by_lines(from, to, len, x86::stream_lines) };
     }
@@ -20,10 +20,10 @@ pub(super) unsafe fn streaming(from: *const u8, to: *mut u8, len: usize) {
 /// cache. On a CPU that cannot be told to put lines there, it is [`streaming`].
 ///
 /// # Safety
-/// As for [`std::ptr::copy_nonoverlapping`].
+/// As for [`core::ptr::copy_nonoverlapping`].
 pub(super) unsafe fn to_shared_cache(from: *const u8, to: *mut u8, len: usize) {
     #[cfg(target_arch = "x86_64")]
-    if *x86::CAN_DEMOTE {
+    if len >= x86::SHORTEST && x86::has(x86::AVX | x86::CLDEMOTE) {
         // SAFETY: passed on to the caller, and the CPU has AVX.
         return unsafe { x86::by_lines(from, to, len, x86::demote_lines) };
     }
@@ -34,21 +34,39 @@ pub(super) unsafe fn to_shared_cache(from: *const u8, to: *mut u8, len: usize) {
 /// In assembly, so that a debug build copies as fast.
 #[cfg(target_arch = "x86_64")]
 mod x86 {
-    use std::sync::LazyLock;
+    use core::arch::x86_64::{__cpuid_count, _xgetbv};
+    use core::sync::atomic::{AtomicU8, Ordering::Relaxed};
 
-    /// CLDEMOTE is bit 25 of ECX in CPUID's leaf 7, which every CPU with AVX2 has. Asking is slow
-    /// in a virtual machine.
-    #[allow(unused_unsafe, reason = "CPUID needs it in older Rust")]
-    pub(super) static CAN_DEMOTE: LazyLock<bool> = LazyLock::new(|| {
-        // SAFETY: every x86-64 CPU has CPUID.
-        is_x86_feature_detected!("avx2")
-            && unsafe { std::arch::x86_64::__cpuid_count(7, 0) }.ecx & 1 << 25 != 0
-    });
+    /// A shorter copy gains less than its fence costs.
+    pub(super) const SHORTEST: usize = 4096;
+
+    const ASKED: u8 = 1;
+    pub(super) const AVX: u8 = 2;
+    pub(super) const CLDEMOTE: u8 = 4;
+
+    /// Whether the CPU has all of these. The answer is kept, as asking is slow in a virtual machine.
+    pub(super) fn has(features: u8) -> bool {
+        static FOUND: AtomicU8 = AtomicU8::new(0);
+        if FOUND.load(Relaxed) == 0 {
+            FOUND.store(ask(), Relaxed);
+        }
+        FOUND.load(Relaxed) & features == features
+    }
+
+    fn ask() -> u8 {
+        // SAFETY: every x86-64 CPU has CPUID, and XGETBV is run only if bit 27 says that it may be.
+        unsafe {
+            // Bit 28 is AVX, and the kernel must also save its registers.
+            let avx = __cpuid_count(1, 0).ecx >> 27 & 3 == 3 && _xgetbv(0) & 6 == 6;
+            let cldemote = __cpuid_count(0, 0).eax >= 7 && __cpuid_count(7, 0).ecx >> 25 & 1 == 1;
+            ASKED | if avx { AVX } else { 0 } | if cldemote { CLDEMOTE } else { 0 }
+        }
+    }
 
     /// Copies the destination's whole cache lines with `lines`, and its two ends plainly.
     ///
     /// # Safety
-    /// As for [`std::ptr::copy_nonoverlapping`], and the CPU must have AVX.
+    /// As for [`core::ptr::copy_nonoverlapping`], and the CPU must have AVX.
     pub(super) unsafe fn by_lines(
         from: *const u8,
         to: *mut u8,
@@ -76,7 +94,7 @@ mod x86 {
                 // SAFETY: the loop keeps to `len` bytes of each side. The hints that reach beyond
                 // them change no byte, and never fault.
                 unsafe {
-                    std::arch::asm!(
+                    core::arch::asm!(
                         "2:",
                         // The hardware's prefetcher stops at the end of each page.
                         "prefetcht1 [rsi + 4096]",
@@ -128,10 +146,12 @@ mod tests {
         is_exact(|from, to, len| unsafe { super::to_shared_cache(from, to, len) });
         // A CPU without CLDEMOTE takes it for a no-op.
         #[cfg(target_arch = "x86_64")]
-        if is_x86_feature_detected!("avx2") {
-            is_exact(|from, to, len| unsafe {
-                super::x86::by_lines(from, to, len, super::x86::demote_lines)
-            });
+        {
+            use super::x86::{AVX, by_lines, demote_lines, has, stream_lines};
+            assert_eq!(has(AVX), is_x86_feature_detected!("avx"));
+            for lines in [stream_lines, demote_lines].into_iter().filter(|_| has(AVX)) {
+                is_exact(|from, to, len| unsafe { by_lines(from, to, len, lines) });
+            }
         }
     }
 }

@@ -1,49 +1,51 @@
-//! Sharing the numbered pieces of one job among threads, without a lock between pieces.
+//! Sharing the numbered pieces of one job among threads, without a lock.
 //!
 //! Piece numbers count up for the life of the queue and are never reused, so a thread that was
 //! descheduled in one job cannot claim a piece of the next by mistake.
 
-use std::marker::PhantomData;
-use std::sync::PoisonError;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::marker::PhantomData;
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use super::sync::{AtomicU64, RwLock, yield_now};
+use super::sync::{AtomicPtr, AtomicU64, yield_now};
 
 /// Does one piece of a job, given its index. It must not panic.
-pub(super) type Task<'a> = dyn Fn(usize) + Sync + 'a;
+pub(super) type Task<'a> = &'a (dyn Fn(usize) + Sync);
 
 /// Keeps a counter off its neighbours' cache lines.
 #[repr(align(128))]
 struct Counter(AtomicU64);
 
-pub(super) struct WorkQueue {
+/// A queue on which `WINDOW` pieces may be open and unfinished at once. All zeros is an empty one.
+pub(super) struct WorkQueue<const WINDOW: usize> {
     /// The first piece that nobody has claimed.
     next: Counter,
     /// The first piece that may not be claimed yet.
     limit: Counter,
-    /// Slot `n % window` holds `n + 1` once piece `n` is finished.
-    finished: Box<[AtomicU64]>,
-    /// The number of the job's first piece, and its task, whose true lifetime is the [`Job`]'s.
-    task: RwLock<Option<(u64, &'static Task<'static>)>>,
+    /// Slot `n % WINDOW` holds `n + 1` once piece `n` is finished.
+    finished: [AtomicU64; WINDOW],
+    /// The number of the job's first piece.
+    first: AtomicU64,
+    /// Its true lifetime is the [`Job`]'s.
+    task: AtomicPtr<Task<'static>>,
 }
 
 /// The owner's handle on the job in progress. Dropping it waits for the pieces that are claimed.
-pub(super) struct Job<'a> {
-    work_queue: &'a WorkQueue,
+pub(super) struct Job<'a, const WINDOW: usize> {
+    work_queue: &'a WorkQueue<WINDOW>,
     first: u64,
     /// How many pieces from the start are known to be finished.
     finished: usize,
     task: PhantomData<&'a Task<'a>>,
 }
 
-impl WorkQueue {
-    /// A work queue on which `window` pieces may be open and unfinished at once.
-    pub(super) fn new(window: usize) -> Self {
+impl<const WINDOW: usize> WorkQueue<WINDOW> {
+    pub(super) fn new() -> Self {
         Self {
             next: Counter(AtomicU64::new(0)),
             limit: Counter(AtomicU64::new(0)),
-            finished: (0..window).map(|_| AtomicU64::new(0)).collect(),
-            task: RwLock::new(None),
+            finished: core::array::from_fn(|_| AtomicU64::new(0)),
+            first: AtomicU64::new(0),
+            task: AtomicPtr::new(core::ptr::null_mut()),
         }
     }
 
@@ -51,11 +53,10 @@ impl WorkQueue {
     ///
     /// # Safety
     /// The work queue must have no other job, and the result must be dropped, not forgotten.
-    pub(super) unsafe fn post<'a>(&'a self, task: &'a Task<'a>) -> Job<'a> {
+    pub(super) unsafe fn post<'a>(&'a self, task: &'a Task<'a>) -> Job<'a, WINDOW> {
         let first = self.limit.0.load(Relaxed);
-        // SAFETY: the task is called only for a claimed piece, and `Job::drop` waits for those.
-        let task = unsafe { std::mem::transmute::<&Task<'a>, &'static Task<'static>>(task) };
-        *self.task.write().unwrap_or_else(PoisonError::into_inner) = Some((first, task));
+        self.first.store(first, Relaxed);
+        self.task.store(core::ptr::from_ref(task).cast_mut().cast(), Relaxed);
         Job { work_queue: self, first, finished: 0, task: PhantomData }
     }
 
@@ -64,22 +65,23 @@ impl WorkQueue {
         // Acquiring `limit` makes visible what the owner did before it opened the piece.
         let claim = |next| (next < self.limit.0.load(Acquire)).then_some(next + 1);
         let Ok(piece) = self.next.0.fetch_update(Relaxed, Relaxed, claim) else { return false };
-        if let Some((first, task)) = *self.task.read().unwrap_or_else(PoisonError::into_inner) {
-            task((piece - first) as usize);
-        }
+        // SAFETY: the piece is this thread's, and the job is not dropped until it is finished.
+        let task = unsafe { *self.task.load(Relaxed) };
+        task((piece - self.first.load(Relaxed)) as usize);
         self.slot(piece).store(piece + 1, Release);
         true
     }
 
     fn slot(&self, piece: u64) -> &AtomicU64 {
-        &self.finished[(piece % self.finished.len() as u64) as usize]
+        &self.finished[(piece % WINDOW as u64) as usize]
     }
 }
 
-impl Job<'_> {
+impl<const WINDOW: usize> Job<'_, WINDOW> {
     /// Lets the first `count` pieces be claimed, and returns how many are waiting for a thread.
+    /// No more than `WINDOW` may be beyond those that are known to be finished.
     pub(super) fn open(&mut self, count: usize) -> usize {
-        debug_assert!(count <= self.finished + self.work_queue.finished.len());
+        debug_assert!(count <= self.finished + WINDOW);
         let limit = self.first + count as u64;
         self.work_queue.limit.0.fetch_max(limit, Release);
         limit.saturating_sub(self.work_queue.next.0.load(Relaxed)) as usize
@@ -94,15 +96,19 @@ impl Job<'_> {
         self.finished = (piece - self.first) as usize;
         self.finished
     }
+
+    /// Has the owner do a piece: see [`WorkQueue::work`].
+    pub(super) fn work(&self) -> bool {
+        self.work_queue.work()
+    }
 }
 
-impl Drop for Job<'_> {
+impl<const WINDOW: usize> Drop for Job<'_, WINDOW> {
     fn drop(&mut self) {
         // Take every piece that is still open, so that nobody starts one.
         let claimed = self.work_queue.next.0.swap(self.work_queue.limit.0.load(Relaxed), Relaxed);
         while self.first + (self.finished() as u64) < claimed {
             yield_now();
         }
-        *self.work_queue.task.write().unwrap_or_else(PoisonError::into_inner) = None;
     }
 }

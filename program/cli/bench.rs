@@ -6,6 +6,7 @@ use super::Common;
 use super::failure::{Failure, Outcome, print, print_json};
 use super::measure::{Limits, measure, open_gpu, steps};
 use super::views::Views;
+use crate::lab::child::{self, Role};
 use crate::lab::experiments;
 use crate::lab::harness::Settings;
 use crate::report::terminal::table;
@@ -20,6 +21,11 @@ pub struct Args {
     /// List the ids, which needs no GPU
     #[arg(long, conflicts_with_all = ["csv", "html", "save"])]
     list: bool,
+    /// Be one of the processes that an experiment starts
+    #[arg(long, hide = true, requires = "child_size")]
+    child: Option<Role>,
+    #[arg(long, hide = true, requires = "child")]
+    child_size: Option<usize>,
     #[command(flatten)]
     limits: Limits,
     #[command(flatten)]
@@ -27,6 +33,10 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, common: &Common) -> Outcome {
+    if let Some((role, size)) = args.child.zip(args.child_size) {
+        child::play(role, common.device, size);
+        return Ok(ExitCode::SUCCESS);
+    }
     let labels = || experiments().flat_map(|experiment| experiment.labels());
     if let Some(unknown) = args
         .prefixes

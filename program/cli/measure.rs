@@ -156,7 +156,7 @@ pub struct Limits {
     /// Use no buffer larger than this, such as 256M; at least 4M
     #[arg(long, value_name = "SIZE", value_parser = parse_max_size)]
     pub max_size: Option<usize>,
-    /// Take this many samples of each figure, except flow/latency and the cold file
+    /// Take this many samples of each figure, except flow/latency, percentiles and the cold file
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
     pub samples: Option<u32>,
 }

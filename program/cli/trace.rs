@@ -9,6 +9,7 @@ use super::explain::Reading;
 use super::failure::{Failure, Outcome, notice, print};
 use super::outputs::{self, cannot_write, output};
 use super::{Common, trace_rates};
+use crate::lab::watch::busy_gpus;
 use crate::report::{driver_split, html};
 use crate::trace::calls::ranks::Seat;
 use crate::trace::follow::chrome::Timeline;
@@ -78,6 +79,10 @@ pub fn run(args: &Args, common: &Common) -> Outcome {
     let program = ending.status.ok_or(traced);
     let mut report = digest.finish(&ending, &seat);
     report.summary.notes.extend(timeline.iter().flatten().filter_map(Timeline::note));
+    // Until the program and its peers have ended, their own load cannot be told from a neighbour's.
+    if ending.status.is_some() && !seat.has_peers && !report.saw_no_gpu() {
+        report.summary.notes.extend(neighbours_note());
+    }
 
     // A program that fails before it reaches the GPU, as on a mistyped script, replaces nothing.
     let is_empty = report.saw_no_gpu() && ending.status.is_some_and(|status| !status.success());
@@ -101,6 +106,17 @@ pub fn run(args: &Args, common: &Common) -> Outcome {
         Some(&ours) if status.success() => Ok(ours),
         _ => Ok(end_like(status)),
     }
+}
+
+fn neighbours_note() -> Option<String> {
+    let gpus = Vec::from_iter(busy_gpus().iter().map(|index| format!("GPU {index}")));
+    (!gpus.is_empty()).then(|| {
+        format!(
+            "Another process was busy on {} as the program ended. If the program ran there, its \
+             waits include that process's time slices, and findings may be missing.",
+            gpus.join(" and ")
+        )
+    })
 }
 
 impl Files {

@@ -5,7 +5,7 @@ use std::thread;
 use super::failure::{Failure, Outcome};
 use super::harness::Lab;
 use doorbell::driver::{
-    DeviceBuffer, DeviceSlice, Grid, Kernel, KernelArg, PinnedSlice, Signal, Stream,
+    DeviceBuffer, DeviceSlice, Gpu, Grid, Kernel, KernelArg, PinnedSlice, Signal, Stream,
 };
 use doorbell_host::units::MIB;
 use doorbell_host::usable_cpus;
@@ -68,12 +68,20 @@ pub struct Checker {
 
 impl Checker {
     pub fn new(lab: &mut Lab<'_>) -> Outcome<Self> {
-        let kernel = lab.kernel("compare")?;
+        Self::with_kernel(lab.gpu, lab.kernel("compare")?)
+    }
+
+    /// For a process that has no lab.
+    pub fn on(gpu: &Gpu) -> Outcome<Self> {
+        Self::with_kernel(gpu, gpu.load_ptx(super::kernels::BASIC)?.kernel("compare")?)
+    }
+
+    fn with_kernel(gpu: &Gpu, kernel: Kernel) -> Outcome<Self> {
         Ok(Self {
-            stream: lab.gpu.stream()?,
+            stream: gpu.stream()?,
             grid: kernel.occupancy(0)?,
             kernel,
-            differs: lab.gpu.signal()?,
+            differs: gpu.signal()?,
         })
     }
 

@@ -45,6 +45,8 @@ pub struct Lab<'a> {
     stop: &'a AtomicBool,
     basic: Option<Module>,
     watch: Option<Watch>,
+    /// How many of the other processes on the GPU are an experiment's own.
+    own_processes: usize,
 }
 
 /// The seconds that a call which blocks takes. Unlike a timer's sample it is never taken for
@@ -56,6 +58,11 @@ pub fn timed<T, E>(work: impl FnOnce() -> Result<T, E>) -> Result<f64, E> {
     let seconds = start.elapsed().as_secs_f64();
     drop(value);
     Ok(seconds)
+}
+
+/// What stands for the `seconds` that `bytes` took, in a rate whose size is a count and not the bytes.
+pub fn per_count(seconds: f64, bytes: usize, count: usize) -> f64 {
+    seconds * count as f64 / bytes as f64
 }
 
 impl<'a> Lab<'a> {
@@ -73,12 +80,25 @@ impl<'a> Lab<'a> {
             stop: &NEVER,
             basic: None,
             watch,
+            own_processes: 0,
         }
     }
 
     /// Tells `progress` what is being measured, and stops soon after `stop` is set.
     pub fn watched(self, progress: &'a dyn Fn(&str), stop: &'a AtomicBool) -> Self {
         Self { progress, stop, ..self }
+    }
+
+    /// Runs `work` while that many processes of the experiment's own use the GPU.
+    pub fn beside_own_processes<T>(
+        &mut self,
+        count: usize,
+        work: impl FnOnce(&mut Self) -> T,
+    ) -> T {
+        self.own_processes = count;
+        let value = work(self);
+        self.own_processes = 0;
+        value
     }
 
     /// Reports progress, and fails if the run has been interrupted. Long steps call it often.
@@ -145,8 +165,10 @@ impl<'a> Lab<'a> {
         if let Some(watch) = &self.watch {
             found.throttled_by = watch.throttled_by().map(str::to_owned);
             if let Some(sharing) = &mut self.results.gpu_sharing
-                && let Some(now) =
-                    watch.other_processes().filter(|&now| now > sharing.other_processes)
+                && let Some(now) = watch
+                    .other_processes()
+                    .map(|all| all.saturating_sub(self.own_processes))
+                    .filter(|&now| now > sharing.other_processes)
             {
                 // Its load cannot be told from this run's own.
                 *sharing = Sharing { other_processes: now, busy: true };

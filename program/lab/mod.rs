@@ -1,6 +1,7 @@
 //! The experiments. Each returns data and prints nothing.
 
 pub mod check;
+pub mod child;
 mod descriptor;
 pub mod experiment;
 pub mod failure;
@@ -11,13 +12,14 @@ mod iommu;
 pub mod kernels;
 pub mod launch;
 pub mod machine;
+mod model;
 pub mod pipeline;
 pub mod sampling;
 mod staging;
 pub mod survey;
 mod translation;
 mod vmm;
-mod watch;
+pub mod watch;
 
 use experiment::Experiment;
 

@@ -41,17 +41,7 @@ impl Watch {
     /// Who else uses the GPU. This process must have no work on it.
     pub fn sharing(&self) -> Option<Sharing> {
         let (device, other_processes) = (self.device()?, self.other_processes()?);
-        let limit = if other_processes > 0 { BUSY } else { BUSY_UNLISTED };
-        let is_busy = || device.utilization_rates().ok().map(|rates| rates.gpu >= limit);
-        let stays_busy = |_| {
-            sleep(SETTLING_PAUSE);
-            is_busy() != Some(false)
-        };
-        let busy = match is_busy() {
-            Some(busy) => busy && (0..SETTLING_READS).all(stays_busy),
-            None => other_processes > 0,
-        };
-        Some(Sharing { other_processes, busy })
+        Some(Sharing { other_processes, busy: stays_busy(&device, other_processes) })
     }
 
     /// What holds the GPU's clock down at this moment.
@@ -64,6 +54,33 @@ impl Watch {
         };
         throttle(reasons, clock_share)
     }
+}
+
+/// The GPUs, by nvidia-smi's numbers, on which a CUDA process is at work. This one must have none open.
+pub fn busy_gpus() -> Vec<u32> {
+    let Ok(nvml) = Nvml::init() else { return Vec::new() };
+    let is_busy = |&index: &u32| {
+        nvml.device_by_index(index).is_ok_and(|device| {
+            let processes = device.running_compute_processes().map_or(0, |all| all.len());
+            processes > 0 && stays_busy(&device, processes)
+        })
+    };
+    // Each that is busy takes a second to be sure of.
+    std::thread::scope(|threads| {
+        let ask = |index| threads.spawn(move || Some(index).filter(is_busy));
+        let asked = Vec::from_iter((0..nvml.device_count().unwrap_or(0)).map(ask));
+        asked.into_iter().filter_map(|thread| thread.join().ok()?).collect()
+    })
+}
+
+fn stays_busy(device: &Device<'_>, other_processes: usize) -> bool {
+    let limit = if other_processes > 0 { BUSY } else { BUSY_UNLISTED };
+    let is_busy = || device.utilization_rates().ok().map(|rates| rates.gpu >= limit);
+    let is_still_busy = |_| {
+        sleep(SETTLING_PAUSE);
+        is_busy() != Some(false)
+    };
+    is_busy().map_or(other_processes > 0, |busy| busy && (0..SETTLING_READS).all(is_still_busy))
 }
 
 /// A hardware slowdown halves the clock or worse. The software limits are also reported while they

@@ -85,6 +85,7 @@ fn nothing_is_drawn_from_a_disturbed_run() {
     let wild = with("descriptor/complete", json!({ "median": 9, "low": 8, "high": 2380 }));
     let (mut shared, mut released) = (recording(), recording());
     shared["gpu_sharing"] = json!({ "other_processes": 2, "busy": true });
+    released.as_object_mut().unwrap().remove("gpu_sharing");
     released["diagnosis"]["facts"][2]["id"] = "other-processes".into();
     let cases = [
         (sliced, "An empty kernel took 2.36 ms"),
@@ -92,6 +93,9 @@ fn nothing_is_drawn_from_a_disturbed_run() {
         (shared, "2 other processes were using the GPU"),
         (released, "Another process was using the GPU"),
     ];
+    // What `streams` gains over `sync`.
+    let gain = "13.1×";
+    assert!(views(&recording()).any_has(gain));
     for (mut run, sign) in cases {
         let finding = |id, evidence| json!({ "id": id, "title": id, "evidence": evidence });
         run["diagnosis"]["findings"] = json!([
@@ -109,7 +113,7 @@ fn nothing_is_drawn_from_a_disturbed_run() {
             "slow-copies",
             "nothing overlapped",
             "% overlapped",
-            "11.7×",
+            gain,
         ] {
             assert!(!views.any_has(drawn), "{sign}: {drawn}");
         }
@@ -216,6 +220,8 @@ static unsigned number(const char *name) { return getenv(name) ? atoi(getenv(nam
 int nvmlInit_v2(void) { return 0; }
 int nvmlShutdown(void) { return 0; }
 int nvmlDeviceGetHandleByPciBusId_v2(const char *id, void **device) { *device = device; return 0; }
+int nvmlDeviceGetCount_v2(unsigned *count) { *count = 1; return 0; }
+int nvmlDeviceGetHandleByIndex_v2(unsigned index, void **device) { *device = device; return 0; }
 int nvmlDeviceGetComputeRunningProcesses_v3(void *device, unsigned *count, void *list) {
     static int calls;
     *count = 1 + number("PROCESSES") + (++calls > 2) * number("JOINS");
@@ -270,4 +276,13 @@ fn nvml_tells_of_neighbours_and_throttling() {
     assert!(stdout_of(&mut pipeline).lines().nth(1).unwrap().starts_with("WARNING: "));
     let trace = fs::read_to_string(folder.path().join("t.json")).unwrap();
     assert!(trace.lines().nth(1).unwrap().contains("Another process was using"));
+
+    for (busy, warns) in [("99", true), ("0", false)] {
+        let mut trace = fake.doorbell();
+        let program = trace.get_program().to_owned();
+        trace.args(["trace", "--output", "-", "--"]).arg(program);
+        trace.args(["bench", "launch/submit/raw", "--samples", "1"]);
+        let report = stdout_of(trace.env("LD_LIBRARY_PATH", folder.path()).env("BUSY", busy));
+        assert_eq!(report.contains("Another process was busy on GPU 0"), warns, "{report}");
+    }
 }

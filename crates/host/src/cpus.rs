@@ -13,13 +13,19 @@ pub fn usable_cpus() -> usize {
     std::thread::available_parallelism().map_or(1, usize::from)
 }
 
+/// The CPUs that this thread may run on.
+pub fn allowed_cpus() -> nix::Result<Vec<usize>> {
+    let allowed = sched_getaffinity(THIS_THREAD)?;
+    Ok((0..CpuSet::count()).filter(|&cpu| allowed.is_set(cpu) == Ok(true)).collect())
+}
+
 /// The CPUs on the NUMA node of the device at `pci_address` that this thread may run on. `None` if
 /// the node is unknown or has no such CPU.
 pub fn cpus_near(pci_address: &str) -> Option<Vec<usize>> {
     let list = fs::read_to_string(format!("/sys/bus/pci/devices/{pci_address}/local_cpulist"));
-    let allowed = sched_getaffinity(THIS_THREAD).ok()?;
+    let allowed = allowed_cpus().ok()?;
     let mut cpus = parse_cpu_list(&list.ok()?)?;
-    cpus.retain(|&cpu| allowed.is_set(cpu).unwrap_or(false));
+    cpus.retain(|cpu| allowed.contains(cpu));
     (!cpus.is_empty()).then_some(cpus)
 }
 

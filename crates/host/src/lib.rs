@@ -9,7 +9,9 @@ mod memory;
 pub mod text;
 pub mod units;
 
-pub use cpus::{cpus_near, keep_thread_on, parse_cpu_list, thread_cpu_time, usable_cpus};
+pub use cpus::{
+    allowed_cpus, cpus_near, keep_thread_on, parse_cpu_list, thread_cpu_time, usable_cpus,
+};
 pub use interrupts::gpu_interrupts;
 pub use memory::{
     Pages, anonymous_pages, available_memory, huge_page_share, memory_node, page_size, path_of_code,

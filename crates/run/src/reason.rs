@@ -40,6 +40,8 @@ pub enum Reason {
     NoConcurrentManagedAccess,
     NoTemporaryFile(String),
     FileStaysCached,
+    NoDirectReads(String),
+    NoChildProcess(String),
 }
 
 /// What capped a size.
@@ -108,6 +110,10 @@ impl fmt::Display for Reason {
                 "the CPU may not touch managed memory while a kernel runs on this machine",
             ),
             Self::NoTemporaryFile(ref error) => write!(f, "cannot write a temporary file: {error}"),
+            Self::NoDirectReads(ref error) => {
+                write!(f, "the file system has no direct reads: {error}")
+            }
+            Self::NoChildProcess(ref why) => write!(f, "cannot start another process: {why}"),
             Self::FileStaysCached => f.write_str(
                 "the temporary folder's files stay in memory; set TMPDIR to a folder on a disk",
             ),

@@ -3,8 +3,9 @@
 mod file;
 mod gather;
 mod pin;
+mod save;
 
 use super::experiment::Experiment;
 
 pub const EXPERIMENTS: &[Experiment] =
-    &[pin::EXPERIMENT, file::EXPERIMENT, gather::PAGES, gather::BY_SIZE];
+    &[pin::EXPERIMENT, file::EXPERIMENT, save::EXPERIMENT, gather::PAGES, gather::BY_SIZE];

@@ -102,6 +102,7 @@ impl Session<'_> {
         let largest = self.variant(entry);
         let counts = match entry.way {
             Way::Streams => sorted(self.options.chunks.clone()),
+            Way::Copier => sorted(vec![1, largest.chunks]),
             _ => vec![largest.chunks],
         };
         let plain = counts.into_iter().map(|chunks| Variant { chunks, ..largest });

@@ -61,7 +61,7 @@ pub const ENTRIES: &[Entry] = &[
 impl Way {
     pub fn is_chunked(self) -> bool {
         use Way::*;
-        matches!(self, Pageable | Streams | DefaultStream | Graph | Producer | Alone(_))
+        matches!(self, Pageable | Streams | DefaultStream | Graph | Producer | Copier | Alone(_))
     }
 }
 

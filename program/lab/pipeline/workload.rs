@@ -1,5 +1,6 @@
 //! What every mode works with, and the steps around a batch: wipe, time, check.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::job::{Job, random_elements};
@@ -26,7 +27,7 @@ pub struct Workload {
     pub legacy_stream: Stream,
     /// A wait names an event's latest record, so one event serves every dependency.
     pub edge: Event,
-    pub input: Vec<u8>,
+    pub input: Arc<Vec<u8>>,
     pub expected: Vec<u8>,
     pub pinned_input: Pinned<u8>,
     pub device_input: DeviceBuffer<u8>,
@@ -41,6 +42,8 @@ pub struct Workload {
 pub struct Outputs {
     pub pinned: Pinned<u8>,
     pub ordinary: Vec<u8>,
+    /// Ordinary memory again, as one allocation for each chunk.
+    pub chunks: Vec<Vec<u8>>,
     pub ring: Vec<Pinned<u8>>,
     pub managed: Option<Managed<u8>>,
     pub copier: Option<Copier>,
@@ -92,7 +95,7 @@ impl Workload {
         };
         let streams = streams_with(StreamFlags::NON_BLOCKING)?;
         let module = gpu.load_ptx(crate::lab::kernels::PIPELINE)?;
-        let input = random_elements(size);
+        let input = Arc::new(random_elements(size));
         pinned_input.copy_from_slice(&input);
         let mut workload = Self {
             gpu: gpu.clone(),
@@ -117,13 +120,25 @@ impl Workload {
             None => 1,
         };
         workload.set_work(work)?;
-        let outputs =
-            Outputs { pinned, ordinary: Vec::new(), ring: Vec::new(), managed: None, copier: None };
+        let outputs = Outputs {
+            pinned,
+            ordinary: Vec::new(),
+            chunks: Vec::new(),
+            ring: Vec::new(),
+            managed: None,
+            copier: None,
+        };
         Ok((workload, outputs))
     }
 
     pub fn size(&self) -> usize {
         self.input.len()
+    }
+
+    /// The Copier in `kept`, which is made if need be.
+    pub fn copier<'a>(&self, kept: &'a mut Option<Copier>) -> Result<&'a Copier> {
+        let copier = kept.take().map_or_else(|| Copier::new(&self.gpu), Ok)?;
+        Ok(kept.insert(copier))
     }
 
     fn kernel_on_everything(&self) -> Result<()> {

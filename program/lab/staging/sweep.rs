@@ -5,12 +5,12 @@
 
 use std::collections::BTreeMap;
 
-use crate::lab::check::{Checker, random_bytes, same_bytes};
+use super::copies::{Copies, OnDevice, Stager, wall_clock};
+use crate::lab::check::Checker;
 use crate::lab::experiment::Experiment;
 use crate::lab::failure::Outcome;
 use crate::lab::harness::{Lab, timed};
-use doorbell::driver::{DeviceBuffer, Gpu, HostFlags, PinnedSlice, Stream};
-use doorbell::measure::Rotation;
+use doorbell::driver::{Gpu, HostFlags, PinnedSlice};
 use doorbell::transfer::Copier;
 use doorbell_host::units::{GIB, KIB, MIB};
 use doorbell_run::Figure;
@@ -87,24 +87,6 @@ impl PinnedKind {
 
 type Arena = Box<dyn std::ops::DerefMut<Target = PinnedSlice<u8>>>;
 
-/// Downloads start at one of this many pages of the source, so that the bytes which an earlier one
-/// left in the same place are the wrong ones.
-const SHIFTS: usize = 251;
-const PAGE: usize = 4 * KIB;
-
-struct Bench {
-    stream: Stream,
-    copier: Copier,
-    checker: Checker,
-    data: Vec<u8>,
-    reference: DeviceBuffer<u8>,
-    target: DeviceBuffer<u8>,
-    pageable: Vec<u8>,
-    pinned: BTreeMap<PinnedKind, Arena>,
-    cold: Rotation,
-    turn: usize,
-}
-
 fn run(lab: &mut Lab<'_>) -> Outcome {
     let gpu = lab.gpu;
     let figures = |kind| [Route::Dma(kind).upload(), Route::Dma(kind).download()];
@@ -114,28 +96,15 @@ fn run(lab: &mut Lab<'_>) -> Outcome {
         kinds.retain(|&kind| kind != PinnedKind::Registered);
     }
     let (copier, checker) = (Copier::new(gpu)?, Checker::new(lab)?);
-    let (arena, (pinned, reference, target)) = lab.fit(staging::FAMILY, GIB, (5, 2), |size| {
+    let (arena, (mut pinned, on_device)) = lab.fit(staging::FAMILY, GIB, (5, 2), |size| {
         let arenas = kinds.iter().map(|&kind| Ok((kind, kind.allocate(gpu, size)?)));
-        let pinned = arenas.collect::<doorbell::Result<_>>()?;
-        Ok((pinned, gpu.alloc(size + SHIFTS * PAGE)?, gpu.alloc(size)?))
+        let pinned = arenas.collect::<doorbell::Result<BTreeMap<_, _>>>()?;
+        Ok((pinned, OnDevice::new(gpu, size)?))
     })?;
-    let (data, pageable) = (random_bytes(reference.len()), random_bytes(arena));
-    let mut bench = Bench {
-        stream: gpu.stream()?,
-        copier,
-        checker,
-        data,
-        reference,
-        target,
-        pageable,
-        pinned,
-        cold: Rotation::new(arena),
-        turn: 0,
-    };
     lab.announce("staging")?;
-    bench.checker.reference(&bench.data, &bench.reference)?;
-    for memory in bench.pinned.values_mut() {
-        bench.stream.download_sync(bench.reference.slice(..arena)?, memory)?;
+    let copies = Copies::new(checker, on_device)?;
+    for memory in pinned.values_mut() {
+        copies.stream.download_sync(copies.reference.slice(..arena)?, memory)?;
     }
 
     let all: Vec<_> = [6, 10, 12, 14]
@@ -144,9 +113,8 @@ fn run(lab: &mut Lab<'_>) -> Outcome {
         .chain([28, 30])
         .map(|power| 1 << power)
         .collect();
-    let mut sizes = lab.sweep(&all, SIZES);
-    sizes.iter_mut().for_each(|size| *size = arena.min(*size));
-    sizes.dedup();
+    let sizes = copies.fitting(&lab.sweep(&all, SIZES));
+    let mut bench = Bench { copies, copier, pinned };
     let routes =
         [Route::Driver, Route::Copier].into_iter().chain(kinds.into_iter().map(Route::Dma));
     let variants = |figure: fn(Route) -> Figure, size| {
@@ -162,42 +130,37 @@ fn run(lab: &mut Lab<'_>) -> Outcome {
     Ok(())
 }
 
-impl Bench {
-    fn next_place(&mut self, size: usize) -> std::ops::Range<usize> {
-        let start = self.cold.next_piece(size.next_multiple_of(PAGE)).start;
-        start..start + size
-    }
+struct Bench {
+    copies: Copies,
+    copier: Copier,
+    pinned: BTreeMap<PinnedKind, Arena>,
+}
 
+impl Bench {
     fn upload(&mut self, route: Route, size: usize) -> Outcome<f64> {
-        let place = self.next_place(size);
-        let (from, to): (&[u8], _) = match route {
-            Route::Dma(kind) => (&self.pinned[&kind][place.clone()], self.target.slice(..size)?),
-            _ => (&self.data[place.clone()], self.target.slice(..size)?),
+        let Self { copies, copier, pinned } = self;
+        let kind = match route {
+            Route::Driver => return copies.upload(Stager::Driver, size, wall_clock),
+            Route::Copier => return copies.upload(Stager::Copier(copier), size, wall_clock),
+            Route::Dma(kind) => kind,
         };
-        let seconds = timed(|| match route {
-            Route::Copier => self.copier.upload(&self.stream, from, to),
-            _ => self.stream.upload_sync(from, to),
-        })?;
-        self.checker.device(to, self.reference.slice(place)?).map(|()| seconds)
+        let place = copies.next_place(size);
+        let (from, to) = (&pinned[&kind][place.clone()], copies.target.slice(..size)?);
+        let seconds = timed(|| copies.stream.upload_sync(from, to))?;
+        copies.checker.device(to, copies.reference.slice(place)?).map(|()| seconds)
     }
 
     fn download(&mut self, route: Route, size: usize) -> Outcome<f64> {
-        let place = self.next_place(size);
-        self.turn = (self.turn + 1) % SHIFTS;
-        let source = place.start + (self.turn + 1) * PAGE..place.end + (self.turn + 1) * PAGE;
-        let from = self.reference.slice(source.clone())?;
-        if let Route::Dma(kind) = route
-            && let Some(memory) = self.pinned.get_mut(&kind)
-        {
-            let to = memory.slice_mut(place)?;
-            let seconds = timed(|| self.stream.download_sync(from, to))?;
-            return self.checker.pinned(to, from).map(|()| seconds);
-        }
-        let to = &mut self.pageable[place];
-        let seconds = timed(|| match route {
-            Route::Copier => self.copier.download(&self.stream, from, to),
-            _ => self.stream.download_sync(from, to),
-        })?;
-        same_bytes(to, &self.data[source]).map(|()| seconds)
+        let Self { copies, copier, pinned } = self;
+        let memory = match route {
+            Route::Driver => return copies.download(Stager::Driver, size, wall_clock),
+            Route::Copier => return copies.download(Stager::Copier(copier), size, wall_clock),
+            Route::Dma(kind) => pinned.get_mut(&kind).expect("each route has its arena"),
+        };
+        let place = copies.next_place(size);
+        let source = copies.next_source(&place);
+        let (from, to) = (copies.reference.slice(source)?, memory.slice_mut(place)?);
+        let seconds = timed(|| copies.stream.download_sync(from, to))?;
+        copies.checker.pinned(to, from).map(|()| seconds)
     }
 }

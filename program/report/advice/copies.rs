@@ -55,6 +55,31 @@ pub fn large(results: &Results) -> Option<Advice> {
     Advice::of_the_link(action, evidence)
 }
 
+pub fn fresh_pages(results: &Results) -> Option<Advice> {
+    require_sound(
+        results,
+        &[staging::FRESH_PAGEABLE, staging::FRESH_COPIER, staging::DOWNLOAD_PAGEABLE],
+    )?;
+    let (warm, fresh) =
+        *paired(results, staging::DOWNLOAD_PAGEABLE, staging::FRESH_PAGEABLE).last()?;
+    let copier =
+        results.find(staging::FRESH_COPIER, fresh.size).filter(|found| beats(found, fresh));
+    let evidence = format!(
+        "The driver downloads {} at {} into fresh pages, and at {} into touched ones.{}",
+        bytes(fresh.size),
+        rate(fresh),
+        rate(warm),
+        copier
+            .map(|found| format!(" Copier fills fresh ones at {}.", rate(found)))
+            .unwrap_or_default(),
+    );
+    let action = format!(
+        "Download into a buffer that you keep{}.",
+        if copier.is_some() { ", or have Copier fill a new one" } else { "" }
+    );
+    Advice::of_the_driver(action, evidence).filter(|_| beats(warm, fresh))
+}
+
 /// Registering is held against the faster way to copy without it.
 pub fn registering(results: &Results) -> Option<Advice> {
     require_sound(

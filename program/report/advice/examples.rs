@@ -52,6 +52,23 @@ fn pinning_is_advised_from_the_size_at_which_it_wins() {
 }
 
 #[test]
+fn fresh_pages_are_named_where_they_slow_a_download() {
+    let with = |fresh, copier| {
+        let figures = [staging::DOWNLOAD_PAGEABLE, staging::FRESH_PAGEABLE, staging::FRESH_COPIER];
+        let rates = figures.into_iter().zip([14.0, fresh, copier]);
+        advise(&parse(&run_with(rates.map(|(figure, rate)| measured(figure, MIB, rate)).collect())))
+    };
+    let [advice] = with(1.1, 20.0).try_into().unwrap();
+    assert_eq!(
+        advice.action,
+        "Download into a buffer that you keep, or have Copier fill a new one."
+    );
+    assert!(["1.10", "14.0", "20.0"].iter().all(|rate| advice.evidence.contains(rate)));
+    assert_eq!(with(1.1, 1.1)[0].action, "Download into a buffer that you keep.");
+    assert!(with(13.5, 20.0).is_empty());
+}
+
+#[test]
 fn registering_pays_after_its_cost_is_saved() {
     let with = |register, registered| {
         let figures =

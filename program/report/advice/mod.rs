@@ -20,9 +20,10 @@ use doorbell_run::{Results, Run};
 
 /// The advice that a run supports, the weightiest first.
 pub fn advise(run: &Run) -> Vec<Advice> {
-    let rules: [fn(&Results) -> Option<Advice>; 11] = [
+    let rules: [fn(&Results) -> Option<Advice>; 12] = [
         copies::large,
         modes::overlap,
+        copies::fresh_pages,
         copies::registering,
         copies::small,
         modes::by_size,

@@ -18,10 +18,13 @@ const LARGE: u64 = 64 << 20;
 const PASSES: &[u64] = &[1, 2, 8];
 
 /// Every id that advice reads, with its sizes.
-const FIGURES: [(Figure, &[u64]); 24] = [
+const FIGURES: [(Figure, &[u64]); 27] = [
     (staging::UPLOAD_PAGEABLE, SIZES),
     (staging::UPLOAD_PINNED, SIZES),
     (staging::UPLOAD_COPIER, SIZES),
+    (staging::DOWNLOAD_PAGEABLE, SIZES),
+    (staging::FRESH_PAGEABLE, SIZES),
+    (staging::FRESH_COPIER, SIZES),
     (staging::SPLIT_DRIVER, &[LARGE]),
     (staging::REUSE_REGISTER, &[LARGE]),
     (staging::REUSE_REGISTERED_COPY, &[LARGE]),
@@ -114,6 +117,10 @@ impl<'a> Case<'a> {
         }
         let at_large = |figures: &[Figure]| self.ms(figures, Some(LARGE));
         self.if_it_says("as it is", at_large(&[pageable]) <= 1.1 * at_large(&[pinned, copier]));
+
+        let beats_fresh = |way| self.gain(way, staging::FRESH_PAGEABLE, LARGE) > 1.1;
+        self.if_it_says("a buffer that you keep", beats_fresh(staging::DOWNLOAD_PAGEABLE));
+        self.if_it_says("have Copier fill", beats_fresh(staging::FRESH_COPIER));
 
         let rival = at_large(&[staging::SPLIT_DRIVER, copier]);
         let [cost, copy] = [staging::REUSE_REGISTER, staging::REUSE_REGISTERED_COPY]
@@ -227,7 +234,8 @@ proptest! {
 fn the_recording_gets_every_piece_and_none_that_its_figures_belie() {
     let run = bundled_run().unwrap();
     let case = Case::of(&run);
-    assert_eq!(case.actions.len(), 11);
+    assert_eq!(case.actions.len(), 12);
+    assert!(case.says("have Copier fill a new one"));
     assert!(case.says("times or more; for fewer, use Copier") && !case.says("even for one copy"));
     assert!(case.says("cannot be copied in chunks") && !case.says("use zero-copy"));
     assert!(case.says("Prefer pinned memory to managed"));

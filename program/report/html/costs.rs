@@ -68,18 +68,24 @@ pub fn summary(runs: &[Shown<'_>], blocks: &mut Blocks) {
 pub fn bandwidth(runs: &[Shown<'_>], blocks: &mut Blocks) {
     blocks.intro(
         "DMA reaches only pinned memory. The driver stages ordinary memory through a pinned buffer \
-         on one thread, and Copier does so on several.",
+         on one thread, and Copier does so on several. A download into memory that has never been \
+         touched pays for its page faults too.",
     );
-    let ways = |pageable, copier, pinned| {
-        [(pageable, "ordinary memory"), (copier, "Copier"), (pinned, "pinned")]
-    };
-    for (title, named) in [
-        ("Upload", ways(staging::UPLOAD_PAGEABLE, staging::UPLOAD_COPIER, staging::UPLOAD_PINNED)),
+    let names = ["ordinary memory", "Copier", "pinned"];
+    let charts: [(_, &[Figure]); 4] = [
+        ("Upload", &[staging::UPLOAD_PAGEABLE, staging::UPLOAD_COPIER, staging::UPLOAD_PINNED]),
         (
             "Download",
-            ways(staging::DOWNLOAD_PAGEABLE, staging::DOWNLOAD_COPIER, staging::DOWNLOAD_PINNED),
+            &[staging::DOWNLOAD_PAGEABLE, staging::DOWNLOAD_COPIER, staging::DOWNLOAD_PINNED],
         ),
-    ] {
+        (
+            "Upload while every CPU is busy",
+            &[staging::BUSY_UPLOAD_PAGEABLE, staging::BUSY_UPLOAD_COPIER],
+        ),
+        ("Download into fresh pages", &[staging::FRESH_PAGEABLE, staging::FRESH_COPIER]),
+    ];
+    for (title, figures) in charts {
+        let named = Vec::from_iter(figures.iter().copied().zip(names));
         let mut chart = Chart::new(
             title,
             ("size of the copy", Scale::Bytes),

@@ -27,7 +27,7 @@ pub struct Rates {
 }
 
 impl Rates {
-    /// Those of a link that carries `gbs`. The times are an H200's, from recordings/run.json.
+    /// Those of a link that carries `gbs`. The times are an H200's.
     pub fn of_link(gbs: f64) -> Self {
         Self {
             source: Source::Link,

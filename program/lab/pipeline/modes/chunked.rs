@@ -66,6 +66,17 @@ impl<'q, 'env> BatchStreams<'q, 'env> {
         passes: usize,
         output: &'q mut [u8],
     ) -> Result<()> {
+        let to = self.workload.device_output.slice(range.clone())?;
+        let last = self.process_chunk((chunk, range), passes)?;
+        self.put(last, (kind::DOWNLOAD, chunk), |queue| queue.download_pageable(to, output))
+    }
+
+    /// Queues only the kernel, and gives the stream that is ready for the download.
+    pub fn process_chunk(
+        &self,
+        (chunk, range): (usize, Range<usize>),
+        passes: usize,
+    ) -> Result<usize> {
         let (workload, last) = (self.workload, self.queues.len() - 1);
         let middle = if last < 2 { last } else { 1 + chunk % (last - 1) };
         let (from, to) =
@@ -77,8 +88,7 @@ impl<'q, 'env> BatchStreams<'q, 'env> {
                 workload.job.launch(queue, from, to, to.len())
             })?;
         }
-        self.order(middle, last)?;
-        self.put(last, (kind::DOWNLOAD, chunk), |queue| queue.download_pageable(to, output))
+        self.order(middle, last).map(|()| last)
     }
 
     /// Queues a whole batch. The copy calls are the same whether or not the memory is pinned.

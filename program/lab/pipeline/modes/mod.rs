@@ -5,6 +5,7 @@ mod graph;
 mod managed;
 mod producer;
 mod stages;
+mod tickets;
 mod whole;
 
 use super::nvtx;
@@ -29,6 +30,7 @@ pub fn run(
     let outcome = match variant.way {
         Way::Graph => graph::run(workload, &mut outputs.pinned, variant, pace),
         Way::Faults | Way::Prefetch => managed::run(workload, &mut outputs.managed, variant, pace),
+        Way::Copier if variant.chunks > 1 => tickets::run(workload, outputs, variant, pace),
         Way::Sync | Way::Pageable | Way::Copier => into_ordinary(workload, outputs, variant, pace),
         _ => into_pinned(workload, outputs, variant, pace),
     };
@@ -55,9 +57,7 @@ fn into_ordinary(
     output.fill(0);
     workload.wipe_device(size)?;
     let timing = if variant.way == Way::Copier {
-        let copier =
-            outputs.copier.take().map_or_else(|| doorbell::Copier::new(&workload.gpu), Ok)?;
-        let copier = outputs.copier.insert(copier);
+        let copier = workload.copier(&mut outputs.copier)?;
         workload.time(pace, || whole::copier(workload, copier, input, output))?
     } else {
         workload.time(pace, || chunked::on_streams(workload, variant, input, output))?

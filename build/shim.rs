@@ -6,17 +6,28 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::Command;
-use std::{env, fs};
+use std::{env, fs, thread};
 
 pub fn compile() {
     println!("cargo::rerun-if-changed=build/shim.rs");
     println!("cargo::rerun-if-changed=shim");
+    println!("cargo::rerun-if-changed=src/transfer/engine");
     if env::var_os("CARGO_FEATURE_CLI").is_none() {
         return;
     }
-    let library = PathBuf::from(cargo_variable("OUT_DIR")).join("libdoorbell_shim.so");
     if !target_has_shim() {
-        println!("cargo::warning=`explain` and `trace` need glibc on x86-64 or aarch64");
+        println!("cargo::warning=`explain`, `trace` and `run` need glibc on x86-64 or aarch64");
+    }
+    // A library cannot take an export back, so one that stands in front of memcpy is a second build.
+    thread::scope(|threads| {
+        threads.spawn(|| build("shim.so", &[]));
+        build("shim_with_memcpy.so", &["--cfg=memcpy"]);
+    });
+}
+
+fn build(name: &str, flags: &[&str]) {
+    let library = PathBuf::from(cargo_variable("OUT_DIR")).join(name);
+    if !target_has_shim() {
         fs::write(library, []).expect("cannot write to OUT_DIR");
         return;
     }
@@ -25,7 +36,7 @@ pub fn compile() {
     rustc.args(["shim/lib.rs", "--crate-name=doorbell_shim", "--crate-type=cdylib"]);
     rustc.args(["--edition=2024", "-Copt-level=2", "-Cpanic=abort", "-Clto", "-Cstrip=symbols"]);
     // The shim walks the stack, starting from its own frames.
-    rustc.arg("-Cforce-unwind-tables");
+    rustc.arg("-Cforce-unwind-tables").args(flags);
     rustc.arg("--target").arg(cargo_variable("TARGET")).arg("-o").arg(library);
     if let Ok(linker) = env::var("RUSTC_LINKER") {
         rustc.arg(format!("-Clinker={linker}"));

@@ -3,6 +3,7 @@
 mod cli;
 mod lab;
 mod report;
+mod run;
 #[cfg(test)]
 mod tests;
 mod trace;

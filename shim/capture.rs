@@ -7,7 +7,7 @@ use core::sync::atomic::{AtomicU32, AtomicU64};
 use crate::driver::{Driver, SUCCESS};
 use crate::hooks::Invocation;
 use crate::protocol::event::PER_THREAD_STREAM;
-use crate::protocol::role::{Resource, Role};
+use crate::protocol::role::{Handle, Resource, Role};
 use crate::sys;
 
 /// How long to wait for a query, in nanoseconds. One that a signal handler jumped out of never ends.
@@ -36,10 +36,15 @@ pub fn holds(driver: Driver, stream: u64) -> bool {
         && driver.is_capturing(stream).unwrap_or_else(|| has_begun_on(stream))
 }
 
+/// Whether any stream of the process is in a capture.
+pub fn is_under_way() -> bool {
+    COUNT.load(SeqCst) != 0
+}
+
 /// Runs `query` unless there is a capture. None begins meanwhile.
 pub fn unless_any<T>(query: impl FnOnce() -> T) -> Option<T> {
     QUERIES.fetch_add(1, SeqCst);
-    let result = (COUNT.load(SeqCst) == 0).then(query);
+    let result = (!is_under_way()).then(query);
     QUERIES.fetch_sub(1, SeqCst);
     result
 }
@@ -47,6 +52,18 @@ pub fn unless_any<T>(query: impl FnOnce() -> T) -> Option<T> {
 /// The threads that were making queries are not in a forked child.
 pub fn forget_other_threads() {
     QUERIES.store(0, SeqCst);
+}
+
+/// Whether such a call must go through [`forward`].
+#[inline(always)]
+pub fn follows(role: Role) -> bool {
+    matches!(
+        role,
+        Role::BeginCapture
+            | Role::EndCapture
+            | Role::Acquire(Resource::Context, Handle::OfDevice)
+            | Role::Release(Resource::Stream | Resource::Context)
+    )
 }
 
 /// Makes a call that may begin a capture, or end one in any way.
@@ -62,7 +79,7 @@ pub fn forward(invocation: &Invocation) -> u32 {
         return result;
     }
     // Once a stream is destroyed, its handle may be another's.
-    let has_begun = COUNT.load(SeqCst) != 0 && has_begun_on(stream);
+    let has_begun = is_under_way() && has_begun_on(stream);
     let result = invocation.forward();
     sys::keeping_errno(|| match (role, result) {
         (Role::EndCapture | Role::Release(Resource::Stream), SUCCESS) if has_begun => {
@@ -76,7 +93,7 @@ pub fn forward(invocation: &Invocation) -> u32 {
                 primary.store(invocation.word_behind(0, 0).unwrap_or(0), Relaxed);
             }
         }
-        (Role::Release(Resource::Context), SUCCESS) if COUNT.load(SeqCst) != 0 => {
+        (Role::Release(Resource::Context), SUCCESS) if is_under_way() => {
             if let Some(context) = destroyed_context(invocation).filter(|&it| it != 0) {
                 CAPTURES.iter().filter(|it| it.context.load(SeqCst) == context).for_each(end);
             }

@@ -55,7 +55,6 @@ struct Context {
 
 unsafe extern "C" {
     fn mprotect(address: usize, length: usize, protection: c_int) -> c_int;
-    fn sigaction(signal: c_int, action: &Action, old: *mut Action) -> c_int;
     safe fn raise(signal: c_int) -> c_int;
 }
 
@@ -156,7 +155,7 @@ fn protect(page: usize, protection: c_int) -> bool {
 fn handle(signal: c_int, handler: Option<Handler>) {
     let action = Action { handler, mask: [0; 16], flags: SA_SIGINFO, restorer: 0 };
     // SAFETY: the handler has the signature that SA_SIGINFO asks for; `None` is SIG_DFL.
-    unsafe { sigaction(signal, &action, core::ptr::null_mut()) };
+    unsafe { sys::sigaction(signal, (&raw const action).cast(), core::ptr::null_mut()) };
 }
 
 /// Lets a signal that we did not cause take its default course.

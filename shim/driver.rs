@@ -1,4 +1,4 @@
-//! The shim's own questions to the driver. They pass no hook, and change nothing.
+//! The shim's own calls of the driver. They pass no hook.
 
 use core::ffi::{CStr, c_char};
 use core::mem::transmute;
@@ -12,8 +12,19 @@ use crate::protocol::functions::{self, Symbol};
 use crate::{capture, loader};
 
 pub const SUCCESS: u32 = 0;
+pub const INVALID_VALUE: u32 = 1;
 pub const NOT_FOUND: u32 = 500;
-const NOT_READY: u32 = 600;
+pub const NOT_READY: u32 = 600;
+
+/// What can be asked of an address.
+pub mod pointer {
+    pub const CONTEXT: u32 = 1;
+    pub const MEMORY_TYPE: u32 = 2;
+    pub const IS_MANAGED: u32 = 8;
+    pub const DEVICE: u32 = 9;
+    pub const RANGE_START: u32 = 11;
+    pub const RANGE_SIZE: u32 = 12;
+}
 
 /// Each function's address: 0 until it is looked for, and `MISSING` if the driver has none.
 static ADDRESSES: [AtomicUsize; functions::COUNT] =
@@ -56,22 +67,33 @@ impl Driver {
         Some(slot.load(Relaxed)).filter(|&address| address != MISSING)
     }
 
+    /// [`Self::call`], for a function that must succeed.
+    ///
+    /// # Safety
+    /// The arguments must be right for it.
+    pub unsafe fn must(self, symbol: Symbol, arguments: [usize; 4]) -> Option<()> {
+        // SAFETY: passed on to the caller.
+        (unsafe { self.call(symbol, arguments) }? == SUCCESS).then_some(())
+    }
+
+    /// The values of some of the names in [`pointer`].
+    pub fn attributes<const N: usize>(self, address: u64, names: [u32; N]) -> Option<[u64; N]> {
+        let mut values = [0u64; N];
+        let places = values.each_mut().map(core::ptr::from_mut);
+        let arguments = [N, names.as_ptr() as _, places.as_ptr() as _, address as _];
+        // SAFETY: each name has a place for its value. Any address may be asked about.
+        unsafe { self.must(Symbol::cuPointerGetAttributes, arguments) }.map(|()| values)
+    }
+
     /// One of the kinds in [`memory`].
     pub fn memory_at(self, address: u64) -> u8 {
-        const MEMORY_TYPE: u32 = 2;
-        const IS_MANAGED: u32 = 8;
-        let attribute = |name: u32| {
-            let mut value = 0u64;
-            let answers = [&raw mut value];
-            let arguments = [1, &raw const name as _, answers.as_ptr() as _, address as _];
-            // SAFETY: there is one name and one place for its value. Any address may be asked about.
-            let result = unsafe { self.call(Symbol::cuPointerGetAttributes, arguments) };
-            (result == Some(SUCCESS)).then_some(value)
-        };
-        match attribute(MEMORY_TYPE) {
+        let attribute = |name| self.attributes(address, [name]).map(|[value]| value);
+        match attribute(pointer::MEMORY_TYPE) {
             None => memory::UNKNOWN,
             Some(0) => memory::PAGEABLE,
-            _ if has_managed_memory() && attribute(IS_MANAGED) == Some(1) => memory::MANAGED,
+            _ if has_managed_memory() && attribute(pointer::IS_MANAGED) == Some(1) => {
+                memory::MANAGED
+            }
             Some(1) => memory::PINNED,
             Some(_) => memory::DEVICE,
         }

@@ -1,8 +1,9 @@
-//! The library that `doorbell trace` and `doorbell explain` preload.
+//! The library that `doorbell trace`, `doorbell run` and `doorbell explain` preload.
 //!
 //! [`hooks`] stand in front of the CUDA driver's functions, and [`system_calls`] in front of the
-//! `ioctl` and `mmap` that the driver makes. It uses no heap, starts no thread and keeps no
-//! descriptor open, so a program may fork, exec or close everything as it likes.
+//! `ioctl` and `mmap` that the driver makes. [`watch`] records calls, and [`help`] takes some over.
+//! It uses no heap and keeps no descriptor open, and only `help` starts threads. So a program may
+//! fork, exec or close everything as it likes.
 
 #![no_std]
 
@@ -16,11 +17,16 @@ mod capture;
 mod doorbell;
 mod driver;
 mod elf;
+#[allow(dead_code, unused_imports, reason = "the library uses the rest")]
+#[path = "../src/transfer/engine/mod.rs"]
+mod engine;
+mod help;
 mod hooks;
 mod loader;
 mod node;
 mod record;
 mod report;
+mod shared_file;
 mod site;
 mod sys;
 mod system_calls;
@@ -35,6 +41,7 @@ extern "C" fn start() {
     loader::note_start();
     system_calls::find_next_definitions();
     watch::session::join();
+    help::start();
 }
 
 #[panic_handler]

@@ -16,6 +16,11 @@ pub extern "C" fn doorbell_shim_watch(sink: Sink) {
     SINK.store(sink as *mut c_void, Release);
 }
 
+/// Whether a record would go anywhere.
+pub fn is_wanted() -> bool {
+    !SINK.load(Acquire).is_null() || crate::watch::session::is_wanted()
+}
+
 pub fn send(record: &mut Record) {
     // SAFETY: the pointer is null or a `Sink`.
     match unsafe { transmute::<*mut c_void, Option<Sink>>(SINK.load(Acquire)) } {

@@ -2,15 +2,17 @@
 
 use core::ffi::{CStr, c_char, c_int, c_long, c_void};
 
+pub use crate::engine::now;
+
 pub const RTLD_NEXT: *mut c_void = usize::MAX as *mut c_void;
 pub const RTLD_DEFAULT: *mut c_void = core::ptr::null_mut();
 pub const AT_FDCWD: c_long = -100;
+pub const READ_AND_WRITE: c_long = 3;
 pub const MAP_SHARED: c_int = 1;
 pub const MAP_PRIVATE: c_int = 2;
 pub const MAP_FIXED: c_int = 0x10;
 pub const MAP_ANONYMOUS: c_int = 0x20;
 pub const MAP_FAILED: usize = usize::MAX;
-const CLOCK_MONOTONIC: c_int = 1;
 
 /// System call numbers. Raw calls are not cancellation points, and nothing interposes them.
 #[cfg(target_arch = "x86_64")]
@@ -20,6 +22,7 @@ pub mod number {
     pub const FSTAT: c_long = 5;
     pub const MMAP: c_long = 9;
     pub const MUNMAP: c_long = 11;
+    pub const RT_SIGPROCMASK: c_long = 14;
     pub const IOCTL: c_long = 16;
     pub const MREMAP: c_long = 25;
     pub const MADVISE: c_long = 28;
@@ -27,6 +30,7 @@ pub mod number {
     pub const GETRUSAGE: c_long = 98;
     pub const PRCTL: c_long = 157;
     pub const GETTID: c_long = 186;
+    pub const SCHED_GETAFFINITY: c_long = 204;
     pub const OPENAT: c_long = 257;
     pub const PROCESS_VM_READV: c_long = 310;
 }
@@ -42,9 +46,11 @@ pub mod number {
     pub const MREMAP: c_long = 216;
     pub const MADVISE: c_long = 233;
     pub const NANOSLEEP: c_long = 101;
+    pub const RT_SIGPROCMASK: c_long = 135;
     pub const GETRUSAGE: c_long = 165;
     pub const PRCTL: c_long = 167;
     pub const GETTID: c_long = 178;
+    pub const SCHED_GETAFFINITY: c_long = 123;
     pub const OPENAT: c_long = 56;
     pub const PROCESS_VM_READV: c_long = 270;
 }
@@ -56,11 +62,13 @@ unsafe extern "C" {
     pub fn readlink(path: *const c_char, buffer: *mut u8, size: usize) -> isize;
     pub fn snprintf(buffer: *mut c_char, size: usize, format: *const c_char, ...) -> c_int;
     pub fn realpath(path: *const c_char, resolved: *mut u8) -> *const c_char;
+    /// Both point to a `struct sigaction`, or are null.
+    pub fn sigaction(signal: c_int, new: *const c_void, old: *mut c_void) -> c_int;
     pub safe fn sched_yield() -> c_int;
     pub safe fn getpid() -> c_int;
     pub safe fn abort() -> !;
+    safe fn getauxval(name: c_long) -> usize;
     safe fn __errno_location() -> *mut c_int;
-    safe fn clock_gettime(clock: c_int, time: &mut [i64; 2]) -> c_int;
 }
 
 pub fn errno() -> c_int {
@@ -106,12 +114,32 @@ pub fn variable(name: &CStr) -> Option<&CStr> {
 
 /// Maps memory that can be read and written. `fd` is -1 for zeros of this process's own.
 pub fn map(length: usize, fd: c_long, offset: usize) -> Option<usize> {
-    const READ_AND_WRITE: c_long = 3;
     let flags = c_long::from(if fd < 0 { MAP_PRIVATE | MAP_ANONYMOUS } else { MAP_SHARED });
     // SAFETY: the kernel chooses the address, so nothing is replaced.
     let address =
         unsafe { syscall(number::MMAP, 0usize, length, READ_AND_WRITE, flags, fd, offset) };
     (address != -1).then_some(address as usize)
+}
+
+/// # Safety
+/// Nothing may use that memory any more.
+pub unsafe fn unmap(address: usize, length: usize) {
+    // SAFETY: passed on to the caller.
+    unsafe { syscall(number::MUNMAP, address, length) };
+}
+
+/// Whether the kernel took the advice.
+///
+/// # Safety
+/// It must not be advice that drops pages which are in use.
+pub unsafe fn advise(address: usize, length: usize, advice: c_long) -> bool {
+    // SAFETY: passed on to the caller.
+    unsafe { syscall(number::MADVISE, address, length, advice) == 0 }
+}
+
+pub fn page_size() -> usize {
+    const AT_PAGESZ: c_long = 6;
+    getauxval(AT_PAGESZ).max(4096)
 }
 
 pub fn thread_id() -> u32 {
@@ -145,13 +173,6 @@ pub fn page_faults() -> PageFaults {
 pub fn sleep(nanoseconds: u32) {
     // SAFETY: this is one timespec, and the time that is left is not asked for.
     unsafe { syscall(number::NANOSLEEP, &[0, i64::from(nanoseconds)], 0usize) };
-}
-
-/// Nanoseconds of CLOCK_MONOTONIC, which all processes share.
-pub fn now() -> u64 {
-    let mut time = [0; 2];
-    clock_gettime(CLOCK_MONOTONIC, &mut time);
-    time[0] as u64 * 1_000_000_000 + time[1] as u64
 }
 
 /// `text`, cut short or padded with zeros.

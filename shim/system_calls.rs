@@ -1,5 +1,5 @@
 //! Stands between a program and glibc's `ioctl` and `mmap`. Every call goes through unchanged, and
-//! those on a GPU's device node are reported afterwards.
+//! those on a GPU's device node are reported afterwards. `mremap` is here for [`help::rejoin`].
 
 use core::ffi::{CStr, c_int, c_long, c_ulong, c_void};
 use core::mem::transmute;
@@ -8,22 +8,25 @@ use core::sync::atomic::{AtomicPtr, Ordering::Relaxed};
 
 use crate::record::{self, Record};
 use crate::sys::{self, number};
-use crate::{argument, loader, node, report};
+use crate::{argument, help, loader, node, report};
 
 type Ioctl = unsafe extern "C" fn(c_int, c_ulong, ...) -> c_int;
 type Mmap = unsafe extern "C" fn(usize, usize, c_int, c_int, c_int, i64) -> usize;
+type Mremap = unsafe extern "C" fn(usize, usize, usize, c_int, ...) -> usize;
 type Munmap = unsafe extern "C" fn(usize, usize) -> c_int;
 
 // The next definition of each function. Until they are found, as while an allocator sets itself
 // up, calls go straight to the kernel.
 static NEXT_IOCTL: AtomicPtr<c_void> = AtomicPtr::new(null_mut());
 static NEXT_MMAP: AtomicPtr<c_void> = AtomicPtr::new(null_mut());
+static NEXT_MREMAP: AtomicPtr<c_void> = AtomicPtr::new(null_mut());
 static NEXT_MUNMAP: AtomicPtr<c_void> = AtomicPtr::new(null_mut());
 
 pub fn find_next_definitions() {
     let next = |name: &CStr| loader::find(sys::RTLD_NEXT, name.as_ptr()) as *mut c_void;
     NEXT_IOCTL.store(next(c"ioctl"), Relaxed);
     NEXT_MMAP.store(next(c"mmap"), Relaxed);
+    NEXT_MREMAP.store(next(c"mremap"), Relaxed);
     NEXT_MUNMAP.store(next(c"munmap"), Relaxed);
 }
 
@@ -33,7 +36,7 @@ pub fn find_next_definitions() {
 /// As for glibc's.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn ioctl(fd: c_int, request: c_ulong, argument: usize) -> c_int {
-    let node = node::of_ioctl(fd, request as u32);
+    let node = report::is_wanted().then(|| node::of_ioctl(fd, request as u32)).flatten();
     let start = sys::now();
     // SAFETY: the pointer is null or the next `ioctl`, and the arguments are the caller's.
     let result = unsafe {
@@ -105,6 +108,35 @@ pub unsafe extern "C" fn mmap64(
 ) -> usize {
     // SAFETY: the arguments are the caller's.
     unsafe { mmap(address, length, protection, flags, fd, offset) }
+}
+
+/// `mremap`. Its last argument is variadic, as `ioctl`'s is.
+///
+/// # Safety
+/// As for glibc's.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn mremap(
+    address: usize,
+    length: usize,
+    new_length: usize,
+    flags: c_int,
+    to: usize,
+) -> usize {
+    const EFAULT: c_int = 14;
+    // SAFETY: the pointer is null or the next `mremap`, and the arguments are the caller's.
+    let remap = || unsafe {
+        match transmute::<*mut c_void, Option<Mremap>>(NEXT_MREMAP.load(Relaxed)) {
+            Some(next) => next(address, length, new_length, flags, to),
+            None => {
+                let flags = c_long::from(flags);
+                sys::syscall(number::MREMAP, address, length, new_length, flags, to) as usize
+            }
+        }
+    };
+    match remap() {
+        sys::MAP_FAILED if sys::errno() == EFAULT && help::rejoin(address, length) => remap(),
+        result => result,
+    }
 }
 
 /// `munmap`.

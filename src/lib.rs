@@ -14,6 +14,7 @@ pub mod driver;
 pub mod flow;
 mod kernels;
 pub mod measure;
+mod mutex;
 pub mod transfer;
 
 pub use doorbell_sys as sys;

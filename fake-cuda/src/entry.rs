@@ -7,10 +7,17 @@ use crate::state::{Locked, Outcome, lock};
 /// Exports driver functions, and has the compiler hold each against the real signature.
 macro_rules! exports {
     ($(fn $name:ident($state:ident $(, $arg:ident: $type:ty)*) $body:block)*) => {$(
+        const _: fn(&Api) = |api| _ = api.$name.get().unwrap_or($name);
+        unbound_exports! { fn $name($state $(, $arg: $type)*) $body }
+    )*};
+}
+
+/// Exports those that `doorbell-sys` does not bind.
+macro_rules! unbound_exports {
+    ($(fn $name:ident($state:ident $(, $arg:ident: $type:ty)*) $body:block)*) => {$(
         #[unsafe(no_mangle)]
         #[allow(unused_unsafe, unused_variables)]
         pub unsafe extern "C" fn $name($($arg: $type),*) -> CUresult {
-            const _: fn(&Api) = |api| _ = api.$name.get().unwrap_or($name);
             crate::entry::enter(stringify!($name), |$state| unsafe {
                 $body;
                 Ok(())

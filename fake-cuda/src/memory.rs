@@ -58,8 +58,8 @@ impl Kind {
     }
 }
 
-pub fn map_anonymous(size: usize, protection: i32) -> Outcome<u64> {
-    let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
+pub fn map_anonymous(size: usize, protection: i32, sharing: i32) -> Outcome<u64> {
+    let flags = sharing | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
     let start = unsafe { libc::mmap(std::ptr::null_mut(), size, protection, flags, -1, 0) };
     require(start != libc::MAP_FAILED, CUDA_ERROR_OUT_OF_MEMORY).map(|()| start as u64)
 }
@@ -155,7 +155,9 @@ impl State {
 
     pub fn allocate(&mut self, size: usize, kind: Kind) -> Outcome<u64> {
         self.check_room(size, kind.is_host())?;
-        let address = map_anonymous(size, libc::PROT_READ | libc::PROT_WRITE)?;
+        let is_shared = self.is_lenient && kind == Kind::Pinned;
+        let sharing = if is_shared { libc::MAP_SHARED } else { libc::MAP_PRIVATE };
+        let address = map_anonymous(size, libc::PROT_READ | libc::PROT_WRITE, sharing)?;
         // Nothing promises zeros.
         unsafe { std::ptr::write_bytes(address as *mut u8, 0xa5, size.min(64 << 10)) };
         self.add_region(address, size, kind, (true, true)).map(|()| address)
@@ -170,7 +172,7 @@ impl State {
         let Some(region) = self.memory.regions.get(&address).filter(|region| fits(region)).cloned()
         else {
             return self
-                .violation(format!("{address:#x} is freed twice, or by the wrong function"));
+                .bad_address(format!("{address:#x} is freed twice, or by the wrong function"));
         };
         self.check_current(region.device)?;
         self.memory.regions.remove(&address);
@@ -193,7 +195,7 @@ impl State {
     /// The same for host memory, which may also be pageable.
     pub fn host_range(&mut self, address: u64, size: usize, write: bool) -> Outcome<Reached> {
         if self.memory.find(address).is_none() {
-            return Ok((address, Vec::new()));
+            return valid(address != 0).map(|()| (address, Vec::new()));
         }
         // The real driver also refuses a range that starts pinned and runs on past the end.
         valid(self.memory.span(address, size, false).is_some())?;
@@ -206,7 +208,7 @@ impl State {
     }
 
     fn out_of_bounds<T>(&mut self, address: u64, size: usize) -> Outcome<T> {
-        self.violation(format!(
+        self.bad_address(format!(
             "{size} bytes at {address:#x} are out of bounds, freed or not accessible"
         ))
     }

@@ -94,13 +94,14 @@ pub const STUB: Profile = Profile { name: "stub", ..NO_DEVICE };
 pub const JETSONS: [Profile; 5] = [NANO, TX2, XAVIER, ORIN, THOR];
 pub const WORKING: [Profile; 8] = [DISCRETE, TWO_GPUS, WSL2, NANO, TX2, XAVIER, ORIN, THOR];
 
-/// The profile that this copy's file name asks for.
+/// The profile that this copy's file name asks for, or the name that it links to.
 pub(crate) fn of_this_copy() -> Profile {
     let path = unsafe {
         let mut info: libc::Dl_info = std::mem::zeroed();
         libc::dladdr(of_this_copy as *const libc::c_void, &mut info);
         std::ffi::CStr::from_ptr(info.dli_fname).to_string_lossy()
     };
+    let path = std::fs::read_link(&*path).unwrap_or_else(|_| path.as_ref().into());
     let mut all = WORKING.into_iter().chain([NO_DEVICE, STUB]);
-    all.find(|profile| path.ends_with(&format!("libcuda-{}.so", profile.name))).unwrap_or(DISCRETE)
+    all.find(|profile| path.ends_with(format!("libcuda-{}.so", profile.name))).unwrap_or(DISCRETE)
 }

@@ -21,6 +21,9 @@ pub struct State {
     pub control: Control,
     pub random: fastrand::Rng,
     pub initialised: bool,
+    /// Whether it stages pageable memory, shares pinned memory with a forked child and answers bad
+    /// addresses, as the real driver does.
+    pub is_lenient: bool,
     pub contexts: Vec<Context>,
     pub memory: Memory,
     /// By handle. Each device's legacy stream is at the device's number.
@@ -74,6 +77,7 @@ static STATE: LazyLock<Mutex<State>> = LazyLock::new(|| {
         control: Control::from_environment(),
         random: fastrand::Rng::with_seed(seed),
         initialised: false,
+        is_lenient: std::env::var_os("FAKE_CUDA_LENIENT").is_some(),
         contexts: vec![Context::default(); profile.devices],
         memory: Memory::default(),
         streams: (0..profile.devices)
@@ -123,6 +127,11 @@ pub fn valid(condition: bool) -> Outcome {
 impl State {
     pub fn violation<T>(&mut self, what: impl Into<String>) -> Outcome<T> {
         Err(self.control.violation(what.into()))
+    }
+
+    /// A violation, unless the test is of a program that may make such mistakes.
+    pub fn bad_address<T>(&mut self, what: String) -> Outcome<T> {
+        if self.is_lenient { Err(CUDA_ERROR_INVALID_VALUE) } else { self.violation(what) }
     }
 
     /// The current context's device, dead or alive: what frees need.

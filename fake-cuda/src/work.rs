@@ -47,6 +47,8 @@ pub enum Action {
     Nothing,
     /// Each is a destination, a source and a size.
     Copy(Vec<(u64, u64, usize)>),
+    /// Each is a destination, and bytes that have been staged for it.
+    Write(Vec<(u64, Vec<u8>)>),
     Fill {
         address: u64,
         pattern: Vec<u8>,
@@ -239,6 +241,11 @@ impl State {
                     unsafe { std::ptr::copy(from as *const u8, to as *mut u8, size) };
                 }
             }
+            Action::Write(writes) => {
+                for (to, bytes) in writes {
+                    unsafe { std::ptr::copy(bytes.as_ptr(), to as *mut u8, bytes.len()) };
+                }
+            }
             Action::Fill { address, pattern, count } => {
                 let bytes = pattern.repeat(count);
                 unsafe { std::ptr::copy(bytes.as_ptr(), address as *mut u8, bytes.len()) };
@@ -274,6 +281,11 @@ impl State {
     pub fn query(&mut self, marks: &[Mark]) -> Outcome {
         for _ in 0..self.random.usize(0..3) {
             self.step();
+        }
+        // A real stream with no work passes an event at once.
+        let is_no_work = |op: &Op| matches!(op.work.action, Action::Stamp(_) | Action::Nothing);
+        for key in Vec::from_iter(self.streams.keys().copied().filter(|_| self.is_lenient)) {
+            while self.streams[&key].queue.front().is_some_and(is_no_work) && self.run_head(key) {}
         }
         self.device()?;
         require(self.reached(marks), CUDA_ERROR_NOT_READY)

@@ -56,5 +56,9 @@ pub fn print(text: &str) -> Result<(), Failure> {
 
 /// Writes `value` to standard output as JSON.
 pub fn print_json(value: &impl serde::Serialize) -> Result<(), Failure> {
-    print(&(serde_json::to_string_pretty(value).map_err(Failure::check)? + "\n"))
+    print(&json(value)?)
+}
+
+pub fn json(value: &impl serde::Serialize) -> Result<String, Failure> {
+    Ok(serde_json::to_string_pretty(value).map_err(Failure::check)? + "\n")
 }

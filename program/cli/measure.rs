@@ -16,6 +16,8 @@ use crate::lab::harness::{Lab, Settings};
 use crate::lab::machine::empty_run;
 use crate::lab::{self};
 use crate::report::conclusions::concluded;
+use crate::trace::shim::protocol::help::SWITCHES_VARIABLE;
+use crate::trace::shim::variable;
 use doorbell::driver::{Error, Gpu};
 use doorbell::measure::Turns;
 use doorbell_run::{Results, Run};
@@ -32,6 +34,11 @@ pub fn cannot_open(error: Error) -> Failure {
 }
 
 pub fn open_gpu(common: &Common) -> Result<Gpu, Failure> {
+    if std::env::var_os(variable(SWITCHES_VARIABLE)).is_some() {
+        notice(
+            "doorbell: DOORBELL_RUN is set, so what is timed as the driver's own may be helped.",
+        );
+    }
     Gpu::open(common.device).map_err(cannot_open)
 }
 

@@ -1,5 +1,6 @@
 //! Arguments and progress.
 
+mod around;
 mod bench;
 mod explain;
 mod failure;
@@ -10,6 +11,7 @@ mod outputs;
 mod overview;
 mod pipeline;
 mod report;
+mod run;
 mod trace;
 mod trace_rates;
 mod views;
@@ -57,6 +59,8 @@ enum Command {
     Explain(explain::Args),
     /// Find what any CUDA program loses in talking to the GPU: the line, the cause and the saving
     Trace(trace::Args),
+    /// Make any CUDA program's large copies faster, with no change to it
+    Run(run::Args),
     /// Copy up, compute and copy down, in every memory mode
     Pipeline(pipeline::Args),
     /// Stream samples through GPU blocks
@@ -77,6 +81,7 @@ pub fn main() -> ExitCode {
         Some(Command::Inspect(args)) => inspect::run(&args, &common),
         Some(Command::Explain(args)) => explain::run(&args, &common),
         Some(Command::Trace(args)) => trace::run(&args, &common),
+        Some(Command::Run(args)) => run::run(&args, &common),
         Some(Command::Pipeline(args)) => pipeline::run(&args, &common),
         Some(Command::Flow(args)) => flow::run(&args, &common),
         Some(Command::Report(args)) => report::run(&args, &common),

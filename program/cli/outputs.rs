@@ -38,6 +38,14 @@ pub const TRACE_REPORT: Kind = Kind {
     },
 };
 
+pub const RUN_SUMMARY: Kind = Kind {
+    name: "a summary of `doorbell run`",
+    matches: |head| {
+        text(head).starts_with("doorbell run:")
+            || has_fields(head, "{", &["\"taken_over\":[", "\"passed_on\":["])
+    },
+};
+
 /// What the recording may replace when it stands in for a missing GPU: only itself.
 pub mod recorded {
     use super::{Kind, has_fields, text};

@@ -2,19 +2,18 @@
 
 use std::ffi::OsString;
 use std::path::PathBuf;
-use std::process::Command;
 use std::time::Duration;
 
 use super::explain::Reading;
-use super::failure::{Failure, Outcome, notice, print};
-use super::outputs::{self, cannot_write, output};
-use super::{Common, trace_rates};
+use super::failure::{Failure, Outcome, json};
+use super::outputs::{self, cannot_write};
+use super::{Common, around, trace_rates};
 use crate::lab::watch::busy_gpus;
 use crate::report::{driver_split, html};
 use crate::trace::calls::ranks::Seat;
 use crate::trace::follow::chrome::Timeline;
-use crate::trace::follow::digest::{Digest, Report};
-use crate::trace::follow::{Traced, Tracer, Window, end_like};
+use crate::trace::follow::digest::Digest;
+use crate::trace::follow::{Traced, Tracer, Window};
 use doorbell_output::{Draft, Output};
 
 #[derive(clap::Args)]
@@ -61,14 +60,11 @@ pub fn run(args: &Args, common: &Common) -> Outcome {
     let seat = Seat::find();
     let files = Files::check(args, common, &seat)?;
     let rates = trace_rates::find(args.rates.as_deref())?;
-    let program = &args.command[0];
-    let mut command = Command::new(program);
-    command.args(&args.command[1..]);
     let window = Window { delay: args.delay.unwrap_or_default(), duration: args.duration };
     let mut traced = Tracer::new()
         .map_err(|error| Failure::check(format_args!("cannot trace: {error}")))?
-        .spawn(command, window)
-        .map_err(|error| Failure::input(format_args!("cannot run {program:?}: {error}")))?;
+        .spawn(around::command(&args.command), window)
+        .map_err(|error| around::cannot_run(&args.command, error))?;
 
     let lost = |error| Failure::check(format_args!("lost the program: {error}"));
     let mut timeline = files.timeline.as_ref().map(|file| file.open().map(Timeline::new));
@@ -84,28 +80,26 @@ pub fn run(args: &Args, common: &Common) -> Outcome {
         report.summary.notes.extend(neighbours_note());
     }
 
-    // A program that fails before it reaches the GPU, as on a mistyped script, replaces nothing.
     let is_empty = report.saw_no_gpu() && ending.status.is_some_and(|status| !status.success());
     let charted = timeline.zip(files.timeline.as_ref()).map_or(Ok(()), |(timeline, file)| {
         let finish = |draft: Draft| if is_empty { Ok(()) } else { draft.finish() };
         let written = timeline.and_then(Timeline::finish).and_then(finish);
         written.map_err(|error| cannot_write(file, error))
     });
-    let shown = show(&report, files.report.as_ref(), is_empty, args, common);
+    let text = match common.json {
+        true => json(&report),
+        false => Ok(driver_split::summary(&report, args.reading.detail())),
+    };
+    let shown = text.and_then(|it| around::show(&it, files.report.as_ref(), is_empty, common.json));
     let paged = files.page.as_ref().map_or(Ok(()), |file| {
         let words: Vec<_> = args.command.iter().map(|word| word.to_string_lossy()).collect();
         let page = html::trace_page(&report, &words.join(" ")).map_err(Failure::check)?;
-        write(file, &page, is_empty)
+        around::write(file, &page, is_empty)
     });
     let failures = [shown, paged, charted].into_iter().filter_map(Result::err);
     let ours: Vec<_> = failures.map(Failure::report).collect();
 
-    let status = program.or_else(Traced::wait).map_err(lost)?;
-    // The program's own failure matters more to a caller than ours.
-    match ours.first() {
-        Some(&ours) if status.success() => Ok(ours),
-        _ => Ok(end_like(status)),
-    }
+    Ok(around::end(program.or_else(Traced::wait).map_err(lost)?, &ours))
 }
 
 fn neighbours_note() -> Option<String> {
@@ -121,15 +115,7 @@ fn neighbours_note() -> Option<String> {
 
 impl Files {
     fn check(args: &Args, common: &Common, seat: &Seat) -> Result<Self, Failure> {
-        let named = |path: &Option<PathBuf>, kind| {
-            let path = path.as_deref()?;
-            let is_stream = path.as_os_str() == "-" || path.starts_with("/dev");
-            if seat.has_peers && seat.fill(path) == path && !is_stream {
-                let path = path.display();
-                notice(format_args!("doorbell: if every rank writes {path}, put {{rank}} in it."));
-            }
-            Some(output(&seat.fill(path), kind))
-        };
+        let named = |path: &Option<PathBuf>, kind| around::own_output(path.as_deref(), kind, seat);
         let files = Self {
             timeline: named(&args.chrome, outputs::TIMELINE),
             page: named(&args.html, outputs::PAGE),
@@ -142,33 +128,4 @@ impl Files {
         outputs::check_around(&inputs, &all, common.json && files.report.is_none())?;
         Ok(files)
     }
-}
-
-fn show(
-    report: &Report,
-    file: Option<&Output>,
-    is_empty: bool,
-    args: &Args,
-    common: &Common,
-) -> Result<(), Failure> {
-    let text = match common.json {
-        true => serde_json::to_string_pretty(report).map_err(Failure::check)? + "\n",
-        false => driver_split::summary(report, args.reading.detail()),
-    };
-    if file.map_or(!common.json, |file| is_empty && file.would_replace()) {
-        notice(format_args!("\n{text}"));
-    }
-    match file {
-        Some(file) => write(file, &text, is_empty),
-        None if common.json => print(&text),
-        None => Ok(()),
-    }
-}
-
-fn write(file: &Output, text: &str, is_empty: bool) -> Result<(), Failure> {
-    if is_empty && file.would_replace() {
-        notice(format_args!("Left {} as it was.", file.name()));
-        return Ok(());
-    }
-    file.write(text.as_bytes()).map_err(|error| cannot_write(file, error))
 }

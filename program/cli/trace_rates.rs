@@ -5,6 +5,7 @@ use std::path::Path;
 use super::failure::Failure;
 use crate::report::files::read_run;
 use crate::trace::findings::{Rates, Source};
+use doorbell_host::usable_cpus;
 use doorbell_machine::Machine;
 use doorbell_run::Run;
 use doorbell_run::figures::{launch, link, staging};
@@ -14,6 +15,14 @@ const SAVED_RUN: &str = "doorbell-run.json";
 
 /// `named` is a run file that the user chose.
 pub fn find(named: Option<&Path>) -> Result<Rates, Failure> {
+    let machine = Machine::live();
+    let rates = of_copies(named, &machine)?;
+    // A Jetson's GPU needs no staging.
+    let threads = if machine.tegra.is_some() { 0 } else { usable_cpus().min(rates.threads) };
+    Ok(Rates { threads, ..rates })
+}
+
+fn of_copies(named: Option<&Path>, machine: &Machine) -> Result<Rates, Failure> {
     if let Some(path) = named {
         let lacks = || {
             let file = path.display();
@@ -21,11 +30,10 @@ pub fn find(named: Option<&Path>) -> Result<Rates, Failure> {
         };
         return of_run(&read_run(path).map_err(Failure::input)?, path).ok_or_else(lacks);
     }
-    let machine = Machine::live();
     let path = Path::new(SAVED_RUN);
     let saved = path.is_file().then(|| read_run(path).ok()).flatten();
-    let saved = saved.filter(|run| is_of(run, &machine)).and_then(|run| of_run(&run, path));
-    Ok(saved.or_else(|| of_link(&machine)).unwrap_or_else(Rates::assumed))
+    let saved = saved.filter(|run| is_of(run, machine)).and_then(|run| of_run(&run, path));
+    Ok(saved.or_else(|| of_link(machine)).unwrap_or_else(Rates::assumed))
 }
 
 /// A folder may be shared by many machines. Where Linux lists no GPU, there is no telling.
@@ -55,6 +63,7 @@ fn of_run(run: &Run, path: &Path) -> Option<Rates> {
             .unwrap_or(usual.latency_seconds),
         graph_node_seconds: (each(launch::CHAIN_GRAPH).filter(usable))
             .unwrap_or(usual.graph_node_seconds),
+        ..usual
     })
 }
 

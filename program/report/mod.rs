@@ -11,6 +11,7 @@ mod grouping;
 pub mod html;
 mod marks;
 pub mod pipeline;
+pub mod run_summary;
 mod significance;
 pub mod summary;
 mod table;

@@ -1,6 +1,6 @@
 //! The embedded preload shim: putting it where the loader can map it, and reading its records.
 
-use std::ffi::OsString;
+use std::ffi::{CStr, OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -17,10 +17,28 @@ pub mod protocol;
 #[path = "../../shim/record.rs"]
 pub mod record;
 
+use protocol::help::{SWITCHES_VARIABLE, switch};
 use record::Record;
 
-static LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libdoorbell_shim.so"));
-const FILE_NAME: &str = "libdoorbell_shim.so";
+pub const FILE_NAME: &str = "libdoorbell_shim.so";
+
+/// The two builds of the shim.
+#[derive(Clone, Copy)]
+pub enum Library {
+    Plain,
+    WithMemcpy,
+}
+
+impl Library {
+    pub fn bytes(self) -> io::Result<&'static [u8]> {
+        let bytes: &[u8] = match self {
+            Self::Plain => include_bytes!(concat!(env!("OUT_DIR"), "/shim.so")),
+            Self::WithMemcpy => include_bytes!(concat!(env!("OUT_DIR"), "/shim_with_memcpy.so")),
+        };
+        let lacking = || io::Error::other("this needs a build for glibc on x86-64 or aarch64");
+        Some(bytes).filter(|bytes| !bytes.is_empty()).ok_or_else(lacking)
+    }
+}
 
 /// The shim as a file in a private folder, which goes when this is dropped.
 pub struct Unpacked {
@@ -28,16 +46,24 @@ pub struct Unpacked {
 }
 
 impl Unpacked {
+    /// The build that also does whatever a `doorbell run` around this process asks for.
     pub fn new() -> io::Result<Self> {
-        if LIBRARY.is_empty() {
-            return Err(io::Error::other("this needs a build for glibc on x86-64 or aarch64"));
-        }
+        let switches = env::var(variable(SWITCHES_VARIABLE)).unwrap_or_default();
+        Self::of(if switches.contains(switch::MEMCPY) {
+            Library::WithMemcpy
+        } else {
+            Library::Plain
+        })
+    }
+
+    pub fn of(library: Library) -> io::Result<Self> {
+        let library = library.bytes()?;
         let private = fs::Permissions::from_mode(0o700);
         let unpack = |parent: PathBuf| {
             let mut builder = tempfile::Builder::new();
             builder.prefix("doorbell-").permissions(private.clone());
             let folder = builder.tempdir_in(parent).ok()?;
-            fs::write(folder.path().join(FILE_NAME), LIBRARY).ok()?;
+            fs::write(folder.path().join(FILE_NAME), library).ok()?;
             Some(Self { folder })
         };
         [env::temp_dir(), "/tmp".into(), "/dev/shm".into(), "/var/tmp".into()]
@@ -57,18 +83,26 @@ impl Unpacked {
         self.folder.path()
     }
 
-    /// Makes `command` load the shim, ahead of whatever the user preloads.
     pub fn preload_into(&self, command: &mut Command) {
-        let mut list = OsString::from(self.folder().join(FILE_NAME));
-        if let Some(others) = env::var_os("LD_PRELOAD").filter(|others| !others.is_empty()) {
-            list.push(":");
-            list.push(others);
-        }
-        command.env("LD_PRELOAD", list);
+        command.env("LD_PRELOAD", preload_list(&self.folder().join(FILE_NAME)));
     }
 }
 
-fn can_preload_from(folder: &Path) -> bool {
+/// The shim at `path`, ahead of whatever the user preloads. It takes the place of any other shim,
+/// since one serves both `trace` and `run`.
+pub fn preload_list(path: &Path) -> OsString {
+    let others = env::var_os("LD_PRELOAD").unwrap_or_default();
+    let others = others.as_bytes().split(|byte| b" :".contains(byte)).map(OsStr::from_bytes);
+    let others = others.filter(|it| !it.is_empty() && !Path::new(it).ends_with(FILE_NAME));
+    Vec::from_iter([path.as_os_str()].into_iter().chain(others)).join(OsStr::new(":"))
+}
+
+/// One of the protocol's names, which are all ASCII.
+pub fn variable(name: &'static CStr) -> &'static str {
+    name.to_str().unwrap_or_default()
+}
+
+pub fn can_preload_from(folder: &Path) -> bool {
     let path = folder.as_os_str().as_bytes();
     // LD_PRELOAD has no quoting.
     let plain = !path.iter().any(|byte| b" :$".contains(byte));

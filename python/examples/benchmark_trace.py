@@ -21,6 +21,8 @@ OPERATIONS = 20_000
 STEPS = 2
 CPUS = 4
 PROCESSES = 4
+SERVE = [sys.executable, __file__, "--serve"]
+Workers = dict[str, list[subprocess.Popen[str]]]
 
 
 def workloads() -> dict[str, tuple[Callable[[], object], int]]:
@@ -82,8 +84,32 @@ def ask(worker: subprocess.Popen[str], workload: str | None) -> str:
     return worker.stdout.readline() or sys.exit(f"{worker.args!r} has failed")
 
 
-def trial(workers: Iterator[subprocess.Popen[str]], workload: str) -> measuring.Trial:
-    return lambda: float(ask(next(workers), workload))
+def servers(prefixes: dict[str, list[str]]) -> dict[str, list[list[str]]]:
+    return {name: [[*prefix, *SERVE]] * PROCESSES for name, prefix in prefixes.items()}
+
+
+@contextlib.contextmanager
+def serving(commands: dict[str, list[list[str]]]) -> Iterator[tuple[Workers, str]]:
+    """The workers, once all are ready, and the GPU and PyTorch's version as they give them."""
+    pipe, environment = subprocess.PIPE, os.environ | {"OMP_NUM_THREADS": "1"}
+    with contextlib.ExitStack() as stack:
+
+        def start(command: list[str]) -> subprocess.Popen[str]:
+            worker = subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True, env=environment)
+            return stack.enter_context(worker)
+
+        workers = {name: list(map(start, some)) for name, some in commands.items()}
+        greetings = [ask(worker, None) for some in workers.values() for worker in some]
+        yield workers, greetings[0].strip()
+
+
+def trials(workers: Workers, group: str, workload: str) -> dict[str, measuring.Trial]:
+    def trial(some: Iterator[subprocess.Popen[str]]) -> measuring.Trial:
+        return lambda: float(ask(next(some), workload))
+
+    return {
+        f"{group}/{workload}/{name}": trial(itertools.cycle(it)) for name, it in workers.items()
+    }
 
 
 def briefly(run: measuring.Run, trials: dict[str, measuring.Trial]) -> dict[str, list[float]]:
@@ -96,34 +122,17 @@ def main() -> None:
     parser = measuring.arguments(__doc__, mib=1, samples=200)
     parser.add_argument("--doorbell", default="doorbell", help="the program")
     args = parser.parse_args()
-    os.environ["OMP_NUM_THREADS"] = "1"
-    plain = [sys.executable, __file__, "--serve"]
-    commands = {
-        "plain": [plain] * PROCESSES,
-        "traced": [[args.doorbell, "trace", "--output", os.devnull, "--", *plain]] * PROCESSES,
-        "torch-profiler": [[*plain, "profiled"]],
-    }
-    pipe = subprocess.PIPE
-    with contextlib.ExitStack() as stack:
-        workers = {
-            name: [
-                stack.enter_context(subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True))
-                for command in some
-            ]
-            for name, some in commands.items()
-        }
-        greetings = [ask(worker, None) for some in workers.values() for worker in some]
-        gpu, version = greetings[0].strip().rsplit(" ", 1)
-        run = stack.enter_context(measuring.Run(args, gpu, torch=version))
-        for workload in "launch-loop", "training":
-            trials = {
-                f"trace/{workload}/{name}": trial(itertools.cycle(some), workload)
-                for name, some in workers.items()
-            }
-            # The profiler works on its events for seconds, and the next turn would start cold.
-            profiled = dict([trials.popitem()])
-            for name, seconds in (run.in_turns(trials) | briefly(run, profiled)).items():
-                run.record(name, 1, "ms", seconds, counts=True)
+    traced = [args.doorbell, "trace", "--output", os.devnull, "--"]
+    commands = servers({"plain": [], "traced": traced}) | {"torch-profiler": [[*SERVE, "profiled"]]}
+    with serving(commands) as (workers, greeting):
+        gpu, version = greeting.rsplit(" ", 1)
+        with measuring.Run(args, gpu, torch=version) as run:
+            for workload in "launch-loop", "training":
+                some = trials(workers, "trace", workload)
+                # The profiler works on its events for seconds, and the next turn would start cold.
+                profiled = dict([some.popitem()])
+                for name, seconds in (run.in_turns(some) | briefly(run, profiled)).items():
+                    run.record(name, 1, "ms", seconds, counts=True)
 
 
 if __name__ == "__main__":

@@ -85,19 +85,19 @@ class Run:
         for name, seconds in self.in_turns(trials).items():
             self.record(name, size, unit, seconds)
 
-    def in_turns(self, trials: Mapping[str, Trial]) -> dict[str, list[float]]:
-        """Runs each once to warm up, and then all of them in rounds, in a shuffled order."""
+    def in_turns(self, trials: Mapping[str, Trial], warm_ups: int = 1) -> dict[str, list[float]]:
+        """Runs each to warm up, and then all of them in rounds, in a shuffled order."""
         order, shuffler = list(trials), random.Random(1)
         seconds: dict[str, list[float]] = {name: [] for name in trials}
         spent = dict.fromkeys(trials, 0.0)
-        for turn in range(1 + self.samples):
+        for turn in range(warm_ups + self.samples):
             shuffler.shuffle(order)
             for name in order:
-                if turn <= FEWEST_SAMPLES or spent[name] < self.allowance:
+                if turn < warm_ups + FEWEST_SAMPLES or spent[name] < self.allowance:
                     start = time.perf_counter()
                     seconds[name].append(trials[name]())
                     spent[name] += time.perf_counter() - start
-        return {name: times[1:] for name, times in seconds.items()}
+        return {name: times[warm_ups:] for name, times in seconds.items()}
 
     def record(
         self, name: str, size: int, unit: str, seconds: list[float], counts: bool = False

@@ -2,11 +2,10 @@
 
 use core::ffi::{CStr, c_char, c_void};
 
-use super::{Invocation, hook_for};
+use super::{Invocation, hook_for, is_wanted};
 use crate::elf::Library;
 use crate::protocol::functions::Function;
 use crate::sys::{RTLD_DEFAULT, RTLD_NEXT};
-use crate::watch::session;
 use crate::{driver, loader};
 
 /// Chooses the function that answers a call of `dlsym`.
@@ -36,7 +35,7 @@ extern "C" fn find_driver_function(
         found = hidden.flatten().unwrap_or_else(|| loader::find(RTLD_NEXT, name));
     }
     match function_named(name) {
-        Some(function) if found != 0 && session::is_wanted() => hook_for(function, found),
+        Some(function) if found != 0 => hook_for(function, found),
         _ => found,
     }
 }
@@ -48,7 +47,8 @@ extern "C" fn find_driver_function(
 pub fn resolve(invocation: &Invocation) -> u32 {
     let result = invocation.forward();
     let (name, place) = (invocation.argument(0), invocation.argument(1) as *mut usize);
-    if result != driver::SUCCESS || name == 0 || place.is_null() || !session::is_wanted() {
+    if result != driver::SUCCESS || name == 0 || place.is_null() || !is_wanted(invocation.function)
+    {
         return result;
     }
     // SAFETY: the driver has just read this C string, and written this pointer.

@@ -14,8 +14,8 @@ use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
 
 use crate::protocol::functions::{FUNCTIONS, Function, HOOKS, HOOKS_OF_A_FUNCTION};
-use crate::protocol::role::{Handle, Resource, Role};
-use crate::{capture, driver, loader, watch};
+use crate::protocol::role::Role;
+use crate::{capture, driver, help, loader, watch};
 pub use stubs::use_passes;
 use stubs::{Caller, WORDS};
 
@@ -51,16 +51,28 @@ impl Invocation<'_> {
         unsafe { transmute::<usize, Target>(self.target)(a, b, c, d, e, f, g, h, i, j, k, l, m, n) }
     }
 
-    /// Does what the program asked for. Whatever takes a call over from the driver belongs here,
-    /// where a trace times it as it would the driver.
+    /// Calls the same function, which must take no more than these arguments.
+    ///
+    /// # Safety
+    /// They must be right for it.
+    pub unsafe fn forward_with(&self, [a, b, c, d, e, f, g, h, i]: [u64; 9]) -> u32 {
+        type Target = unsafe extern "C" fn(u64, u64, u64, u64, u64, u64, u64, u64, u64) -> u32;
+        // SAFETY: passed on to the caller.
+        unsafe { transmute::<usize, Target>(self.target)(a, b, c, d, e, f, g, h, i) }
+    }
+
+    /// The first arguments, for [`Self::forward_with`].
+    pub fn arguments(&self) -> [u64; 9] {
+        core::array::from_fn(|position| self.argument(position))
+    }
+
+    /// Does what the program asked for. A trace times a call that is taken over as it would the driver.
     #[inline(always)]
     fn perform(&self) -> u32 {
         match self.function.role {
             Role::Resolve => lookup::resolve(self),
-            Role::BeginCapture
-            | Role::EndCapture
-            | Role::Acquire(Resource::Context, Handle::OfDevice)
-            | Role::Release(Resource::Stream | Resource::Context) => capture::forward(self),
+            _ if help::wants(self.function) => help::perform(self),
+            role if capture::follows(role) => capture::forward(self),
             _ => self.forward(),
         }
     }
@@ -86,8 +98,17 @@ fn bind_export(function: &Function, caller: &Caller) -> Option<usize> {
     Some(target)
 }
 
-/// A hook that leads to `target`, or `target` itself if the function has none left.
+/// Whether anything is to be done in front of this function.
+fn is_wanted(function: &Function) -> bool {
+    let serves_help = function.role == Role::Resolve || capture::follows(function.role);
+    watch::session::is_wanted() || help::wants(function) || serves_help && help::is_on()
+}
+
+/// A hook that leads to `target`, or `target` itself if the function needs none or has none left.
 fn hook_for(function: &Function, target: usize) -> usize {
+    if !is_wanted(function) {
+        return target;
+    }
     let exported = function.symbol as usize * HOOKS_OF_A_FUNCTION;
     let leads_there = |&hook: &usize| {
         let taken = TARGETS[hook].compare_exchange(0, target, Relaxed, Relaxed);

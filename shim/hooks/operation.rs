@@ -57,26 +57,30 @@ impl Invocation<'_> {
 
     pub fn transfer(&self) -> Option<Transfer> {
         let Role::Copy(shape, _) = self.function.role else { return None };
-        let field = |index| self.word_behind(0, index);
-        let (to, from, bytes) = match shape {
-            CopyShape::Linear { to, from, bytes } => {
-                (self.end(to), self.end(from), self.argument(bytes))
-            }
-            CopyShape::Rectangle => {
-                let bytes = field(14)?.wrapping_mul(field(15)?);
-                (self.described_end(9)?, self.described_end(2)?, bytes)
-            }
-            CopyShape::Volume => {
-                let bytes = field(22)?.wrapping_mul(field(23)?).wrapping_mul(field(24)?);
-                (self.described_end(15)?, self.described_end(4)?, bytes)
-            }
+        let bytes = self.copied_bytes()?;
+        let (to, from) = match shape {
+            CopyShape::Linear { to, from, .. } => (self.end(to), self.end(from)),
+            CopyShape::Rectangle => (self.described_end(9)?, self.described_end(2)?),
+            CopyShape::Volume => (self.described_end(15)?, self.described_end(4)?),
             CopyShape::Batch => {
-                let sizes = (0..self.argument(3) as usize).map_while(|i| self.word_behind(2, i));
-                let bytes = sizes.reduce(u64::wrapping_add)?;
-                (self.any(self.word_behind(0, 0)?), self.any(self.word_behind(1, 0)?), bytes)
+                (self.any(self.word_behind(0, 0)?), self.any(self.word_behind(1, 0)?))
             }
         };
         Some(Transfer { to, from, bytes })
+    }
+
+    /// A copy's size, for which the driver need not be asked.
+    pub fn copied_bytes(&self) -> Option<u64> {
+        let Role::Copy(shape, _) = self.function.role else { return None };
+        let field = |index| self.word_behind(0, index);
+        Some(match shape {
+            CopyShape::Linear { bytes, .. } => self.argument(bytes),
+            CopyShape::Rectangle => field(14)?.wrapping_mul(field(15)?),
+            CopyShape::Volume => field(22)?.wrapping_mul(field(23)?).wrapping_mul(field(24)?),
+            CopyShape::Batch => (0..self.argument(3) as usize)
+                .map_while(|index| self.word_behind(2, index))
+                .reduce(u64::wrapping_add)?,
+        })
     }
 
     /// The handle and the size of what a call that has succeeded acquired.

@@ -49,6 +49,8 @@ pub mod flag {
     pub const NON_BLOCKING: u8 = 4;
     /// The stream had drained by `Call::queued`, so the rest of the call was the copy itself.
     pub const DRAINED: u8 = 8;
+    /// It was made under `doorbell run`.
+    pub const HELPED: u8 = 16;
 }
 
 /// One call of a driver function. Times are nanoseconds of CLOCK_MONOTONIC. It has no padding.

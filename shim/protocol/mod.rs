@@ -1,9 +1,10 @@
-//! What the shim and `doorbell trace` agree on. Both compile these files, and each uses its half.
+//! What the shim and `doorbell` agree on. Both compile these files, and each uses its half.
 #![allow(dead_code)]
 
 #[macro_use]
 pub mod functions;
 pub mod event;
+pub mod help;
 pub mod rings;
 pub mod role;
 mod words;

@@ -1,10 +1,10 @@
 //! Fills in what a call works on.
 
-use crate::capture;
 use crate::driver::{self, Driver};
 use crate::hooks::Invocation;
 use crate::protocol::event::{Call, flag, memory};
 use crate::protocol::role::{Awaited, Resource, Role};
+use crate::{capture, help};
 
 /// What its arguments say.
 #[inline(always)]
@@ -19,6 +19,9 @@ pub fn before(invocation: &Invocation, call: &mut Call) {
         (call.from, call.to, call.bytes) = (copy.from.memory, copy.to.memory, copy.bytes);
         let is_download = matches!(copy.to.memory, memory::PAGEABLE | memory::PINNED);
         call.object = if is_download { copy.from.address } else { copy.to.address };
+    }
+    if help::wants(invocation.function) {
+        call.flags |= flag::HELPED;
     }
     if capture::holds(Driver::of(invocation), call.stream) {
         call.flags |= flag::CAPTURING;

@@ -6,6 +6,7 @@ use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicU8, AtomicU64, AtomicUsize};
 
 use crate::protocol::rings::{RING_SPAN, RINGS, Ring, Shared, ring_offset, rings_within};
+use crate::shared_file::{self, SIZE, Status};
 use crate::sys::{self, number};
 
 /// The file's path as a C string, or empty if that is too long.
@@ -15,20 +16,17 @@ static RING_COUNT: AtomicUsize = AtomicUsize::new(0);
 /// Where each ring is mapped, or 0. None is ever unmapped.
 static MAPPED: [AtomicUsize; RINGS] = [const { AtomicUsize::new(0) }; RINGS];
 
-/// The start of `struct stat`, whose device, inode and size lie alike on both architectures.
-type Status = [u64; 18];
-
 /// The address of the [`Shared`].
 pub fn map_shared(path: &CStr) -> Option<usize> {
     if path.count_bytes() < PATH.len() {
         PATH.iter().zip(path.to_bytes()).for_each(|(slot, &byte)| slot.store(byte, Relaxed));
     }
     // Once its tracer is killed, the path may come to lead to some other file.
-    map_file(path.as_ptr().cast(), 0, size_of::<Shared>(), |status| {
-        let count = rings_within(status[6]);
+    shared_file::map(path.as_ptr().cast(), 0, size_of::<Shared>(), |status| {
+        let count = rings_within(status[SIZE]);
         RING_COUNT.store(count, Relaxed);
         DEVICE_AND_INODE.iter().zip(status).for_each(|(slot, &word)| slot.store(word, Relaxed));
-        count > 0 && status[6] == ring_offset(count) as u64
+        count > 0 && status[SIZE] == ring_offset(count) as u64
     })
 }
 
@@ -43,36 +41,11 @@ pub fn ring(shared: &'static Shared, index: usize) -> Option<&'static Ring> {
             DEVICE_AND_INODE.iter().zip(status).all(|(a, &b)| a.load(Relaxed) == b)
         };
         let offset = ring_offset(index);
-        let address = map_file(PATH.as_ptr().cast(), offset, RING_SPAN, is_same);
+        let address = shared_file::map(PATH.as_ptr().cast(), offset, RING_SPAN, is_same);
         MAPPED[index].store(address.or_else(|| map_beyond(shared, offset))?, Relaxed);
     }
     // SAFETY: a ring is mapped there for good, and any bytes are valid for it.
     unsafe { (MAPPED[index].load(Relaxed) as *const Ring).as_ref() }
-}
-
-/// `path` is a C string.
-fn map_file(
-    path: *const u8,
-    offset: usize,
-    length: usize,
-    is_right: impl FnOnce(&Status) -> bool,
-) -> Option<usize> {
-    const RDWR_AND_CLOEXEC: c_long = 0o2 | 0o2000000;
-    const MADV_DONTDUMP: c_long = 16;
-    let mut status: Status = [0; 18];
-    // SAFETY: the kernel only reads the path, `struct stat` is no larger than `status`, and the
-    // descriptor and the mapping are those made here.
-    unsafe {
-        let file = sys::syscall(number::OPENAT, sys::AT_FDCWD, path, RDWR_AND_CLOEXEC);
-        if file < 0 {
-            return None;
-        }
-        sys::syscall(number::FSTAT, file, &mut status);
-        let address = is_right(&status).then(|| sys::map(length, file, offset)).flatten();
-        sys::syscall(number::CLOSE, file);
-        sys::syscall(number::MADVISE, address?, length, MADV_DONTDUMP);
-        address
-    }
 }
 
 /// Maps a ring with no descriptor, for a program that has given up its rights or has none left.
@@ -85,7 +58,7 @@ fn map_beyond(shared: &'static Shared, offset: usize) -> Option<usize> {
         if start == -1 {
             return None;
         }
-        sys::syscall(number::MUNMAP, start, offset);
+        sys::unmap(start as usize, offset);
         Some(start as usize + offset)
     }
 }

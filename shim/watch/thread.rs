@@ -8,7 +8,7 @@ use super::inside::Inside;
 use super::probe::Probe;
 use super::writer::Writer;
 use crate::site::Sites;
-use crate::sys::{self, number};
+use crate::sys;
 
 static KEY: AtomicU32 = AtomicU32::new(0);
 
@@ -64,7 +64,7 @@ extern "C" fn end(thread: *mut c_void) {
     // SAFETY: this is the thread's mapping, and its key no longer leads there.
     unsafe {
         (*thread.cast::<Thread>()).writer.close();
-        sys::syscall(number::MUNMAP, thread, size_of::<Thread>());
+        sys::unmap(thread as usize, size_of::<Thread>());
     }
 }
 

@@ -8,6 +8,7 @@ use bytemuck::Pod;
 use super::call::release;
 use super::error::is_done;
 use super::{DeviceSlice, Error, Event, Gpu, Handle, Result};
+use crate::mutex::lock;
 use crate::sys;
 
 bitflags::bitflags! {
@@ -172,7 +173,7 @@ impl Stream {
     }
 
     pub(super) fn spare_fences(&self) -> std::sync::MutexGuard<'_, Vec<Event>> {
-        self.0.spare_fences.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+        lock(&self.0.spare_fences)
     }
 
     /// The GPU that it belongs to.

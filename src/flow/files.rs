@@ -1,9 +1,10 @@
 //! The files of a flow: none is written over another, and an earlier one is replaced only at the end.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use super::error::guard;
 use super::{Block, Error, Item};
+use crate::mutex::lock;
 use doorbell_output::{Claims, Draft, Input, Kind, Output, RAW_SAMPLES};
 
 /// What a shipped source or sink does with a file.
@@ -18,7 +19,7 @@ pub(super) struct Pending(Arc<Mutex<Option<Draft>>>);
 
 impl Pending {
     pub fn replace(&self, draft: Option<Draft>) -> Option<Draft> {
-        std::mem::replace(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner), draft)
+        std::mem::replace(&mut lock(&self.0), draft)
     }
 }
 

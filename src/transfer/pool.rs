@@ -1,12 +1,13 @@
 //! Reusing pinned memory, for programs that pin in a loop.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Mutex, MutexGuard, Weak};
 
 use bytemuck::Pod;
 
 use super::pin;
 use crate::driver::{Error, Gpu, Pinned, Process, Result, size_of_items};
+use crate::mutex::lock;
 
 /// Keeps pinned memory that is dropped, up to a limit, and hands it out again with no driver call.
 /// Clones are the same pool.
@@ -110,7 +111,7 @@ impl PinnedPool {
 impl Shared {
     /// Not to be called in a forked child, which may have inherited the lock locked.
     fn idle(&self) -> MutexGuard<'_, Idle> {
-        self.idle.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.idle)
     }
 }
 

@@ -1,10 +1,11 @@
 //! A Copier's two staging rings, and who has them.
 
 use std::ops::{Deref, DerefMut};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, PoisonError};
 
 use super::staging_ring::StagingRing;
 use crate::driver::{Gpu, Process, Result};
+use crate::mutex::lock;
 
 /// Two transfers can run at once, such as one in each direction. Tickets share one ring.
 const RINGS: usize = 2;
@@ -37,13 +38,9 @@ impl Rings {
         })
     }
 
-    fn idle(&self) -> MutexGuard<'_, Vec<Option<StagingRing>>> {
-        self.idle.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     /// Waits for an idle ring.
     pub(super) fn take(self: &Arc<Self>) -> Result<TakenRing> {
-        let idle = self.returned.wait_while(self.idle(), |idle| idle.is_empty());
+        let idle = self.returned.wait_while(lock(&self.idle), |idle| idle.is_empty());
         let mut idle = idle.unwrap_or_else(PoisonError::into_inner);
         let made = idle.iter().rposition(Option::is_some).unwrap_or(0);
         let mut taken = TakenRing { rings: self.clone(), ring: idle.swap_remove(made) };
@@ -73,7 +70,7 @@ impl Drop for TakenRing {
     fn drop(&mut self) {
         // A forked child may have inherited the lock locked.
         if self.rings.process.check().is_ok() {
-            self.rings.idle().push(self.ring.take());
+            lock(&self.rings.idle).push(self.ring.take());
             self.rings.returned.notify_one();
         }
     }

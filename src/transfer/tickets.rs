@@ -4,7 +4,7 @@
 //! depends only on work that was queued before it, so streams that share a channel cannot deadlock.
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Mutex, Weak};
 
 use bytemuck::Pod;
 
@@ -19,6 +19,7 @@ use crate::driver::{
     CpuWork, DeviceBuffer, DeviceSlice, Error, Gpu, Handle, Process, Queue, Rejected, Result,
     Stream, Ticket, Until, same_length,
 };
+use crate::mutex::lock;
 
 /// How many tickets are staged at once. Each has that share of one ring.
 const THREADS: usize = 4;
@@ -160,10 +161,6 @@ impl Copier {
             && gpu.driver().api().cuStreamWaitValue32_v2.get().is_ok()
             && self.tickets.get().is_none_or(|tickets| !tickets.broken.load(Relaxed))
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Tickets {

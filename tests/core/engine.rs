@@ -1,30 +1,20 @@
 //! The staging engine, built from its source alone.
 
+mod request;
+
 use std::ffi::c_void;
+use std::mem::transmute;
 use std::process::Command;
 
 use doorbell::driver::EventFlags;
 
 use crate::support::{gpu, random_bytes, stdout_of};
 use crate::{MIB, read};
-
-/// engine/preloaded.rs has the same.
-#[repr(C)]
-struct Request {
-    functions: [*const c_void; 3],
-    stream: *mut c_void,
-    fences: [*mut c_void; 8],
-    ring: *mut u8,
-    ring_bytes: usize,
-    host: *mut u8,
-    device: u64,
-    bytes: usize,
-    is_upload: bool,
-    has_fixed_runs: bool,
-}
+use request::Request;
 
 #[test]
 #[ignore = "needs rustc and the source"]
+#[allow(clippy::missing_transmute_annotations, reason = "the fields give the types")]
 fn with_rustc_alone_it_builds_cannot_panic_and_copies_in_the_callers_stream() {
     let folder = tempfile::tempdir().unwrap();
     let library = folder.path().join("libpreloaded.so");
@@ -52,11 +42,9 @@ fn with_rustc_alone_it_builds_cannot_panic_and_copies_in_the_callers_stream() {
     let fences = [(); 8].map(|()| gpu.event(EventFlags::NO_TIMING).unwrap());
     let run = |copy: *const c_void, host: &mut [u8], is_upload| {
         let request = Request {
-            functions: [
-                copy,
-                api.cuEventRecord.get().unwrap() as _,
-                api.cuEventQuery.get().unwrap() as _,
-            ],
+            copy: unsafe { transmute(copy) },
+            record: unsafe { transmute(api.cuEventRecord.get().unwrap()) },
+            query: unsafe { transmute(api.cuEventQuery.get().unwrap()) },
             stream: stream.as_raw().cast(),
             fences: fences.each_ref().map(|fence| fence.as_raw().cast()),
             ring: ring.as_raw(),

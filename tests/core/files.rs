@@ -170,12 +170,7 @@ fn a_save_that_runs_out_of_room_is_an_error() {
 
 /// The share of a file that is in the page cache.
 fn cached_share(file: &File) -> f64 {
-    let mapping = unsafe { memmap2::Mmap::map(file) }.unwrap();
-    // qemu answers in its host's pages, which may be smaller.
-    let mut pages = vec![0u8; mapping.len().div_ceil(4096)];
-    unsafe { libc::mincore(mapping.as_ptr().cast_mut().cast(), mapping.len(), pages.as_mut_ptr()) };
-    pages.truncate(mapping.len().div_ceil(doorbell_host::page_size()));
-    pages.iter().filter(|&&page| page & 1 == 1).count() as f64 / pages.len() as f64
+    doorbell_host::resident_share(&unsafe { memmap2::Mmap::map(file) }.unwrap()).unwrap()
 }
 
 #[test]

@@ -86,6 +86,7 @@ fn no_flag_replaces_a_file_of_another_kind() {
         "$D report a.json --save FILE",
         "$D trace --chrome FILE -- echo ran",
         "$D trace --output FILE -- echo ran",
+        "$D run --output FILE -- echo ran",
         "$D flow 'zeros count=1 ! write FILE'",
         "$D flow 'zeros type=u8 count=1 ! write FILE'",
     ] {
@@ -189,6 +190,19 @@ fn trace_leaves_alone_what_its_program_names() {
     assert!(shell.run(script, 2).1.contains(OTHER_KIND));
     assert_eq!(shell.text("made"), "mine\n");
     shell.run("$D trace -- echo job.log >> job.log", 0);
+}
+
+#[test]
+fn a_summary_replaces_only_a_summary_and_not_for_a_program_that_failed_early() {
+    let shell = Shell::without_gpu();
+    for options in ["", "--json", ""] {
+        shell.run(&format!("$D run {options} --output s.txt -- true"), 0);
+    }
+    assert!(shell.text("s.txt").starts_with("doorbell run: no use of CUDA"));
+    shell.refuses("$D run --output s.txt -- cat s.txt", CLASH);
+    shell.changes_nothing("$D run --json --output s.txt -- false", 1, "Left s.txt");
+    shell.folder.put("libdoorbell_shim.so", SCRIPT);
+    shell.refuses("$D run --install .", OTHER_KIND);
 }
 
 #[test]

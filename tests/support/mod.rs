@@ -2,6 +2,7 @@
 #![allow(dead_code, unused_imports, clippy::undocumented_unsafe_blocks)]
 
 mod fake;
+mod workshop;
 
 use std::ffi::OsStr;
 use std::ops::Deref;
@@ -11,6 +12,7 @@ use std::{env, iter};
 use doorbell::Gpu;
 pub use fake::Fake;
 pub use fake_cuda::profile;
+pub use workshop::Workshop;
 
 /// The PTX of the files in kernels/.
 pub mod ptx {

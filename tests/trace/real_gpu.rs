@@ -10,9 +10,7 @@ use crate::workshop::Workshop;
 /// With `./shapes`, and without the fake driver.
 fn workshop(flags: &str) -> Workshop {
     support::require_real_gpu();
-    let workshop = Workshop::new();
-    std::fs::remove_file(workshop.path("libcuda.so.1")).unwrap();
-    workshop.write("shapes.cu", include_str!("programs/shapes.cu"));
+    let workshop = Workshop::with_sources(&[("shapes.cu", include_str!("programs/shapes.cu"))]);
     let mut nvcc = Command::new("nvcc");
     nvcc.current_dir(workshop.path("")).args(["shapes.cu", "-o", "shapes"]);
     stdout_of(nvcc.args(flags.split(' ')));

@@ -28,6 +28,11 @@ fn flaws_are_found_at_their_lines_and_start_up_is_not() {
     assert_eq!(json!([first["id"], first["bytes"]]), json!(["pageable-copy", 80 << 20]));
     let (seconds, saving) = (first["seconds"].as_f64(), first["saving_seconds"].as_f64());
     assert!(Some(0.8) < saving && saving < seconds, "{first}");
+    // Given a second CPU, `doorbell run` helps the weights at start-up too, and not the frees.
+    let in_the_loop = findings(&report, "pageable-copy").filter_map(|it| it["seconds"].as_f64());
+    let bounds = in_the_loop.sum()..api(&report, "cuMemcpyHtoDAsync")["seconds"].as_f64().unwrap();
+    let under_run = report["run_saving_seconds"].as_f64().filter(|it| bounds.contains(it));
+    assert_eq!(under_run.is_some(), doorbell_host::usable_cpus() > 1, "{report}");
     let cause = findings(&report, "allocate-in-loop").next().unwrap()["cause"].as_str().unwrap();
     assert!(cause.contains(&format!("freed at scenes.c:{}", workshop.line("scenes.c", "free"))));
 }

@@ -1,13 +1,11 @@
-//! A folder with the fake driver as libcuda.so.1, in which the test programs are built and traced.
+//! The test programs, and their traces.
 
-use std::path::PathBuf;
 use std::process::Command;
-use std::{env, fs};
 
 use serde_json::Value;
-use tempfile::TempDir;
 
 use crate::support;
+pub use crate::support::Workshop;
 
 macro_rules! sources {
     ($($name:literal),*) => { [$(($name, include_str!(concat!("programs/", $name)))),*] };
@@ -29,10 +27,6 @@ const SOURCES: [(&str, &str); 14] = sources!(
     "framework.py"
 );
 
-pub struct Workshop {
-    folder: TempDir,
-}
-
 /// A report, and the driver calls in its timeline.
 pub struct Trace {
     pub report: Value,
@@ -41,11 +35,7 @@ pub struct Trace {
 
 impl Workshop {
     pub fn new() -> Self {
-        let workshop = Self { folder: tempfile::tempdir().unwrap() };
-        let fake = env::current_exe().unwrap().with_file_name("libfake_cuda.so");
-        fs::copy(fake, workshop.path("libcuda.so.1")).unwrap();
-        SOURCES.iter().for_each(|(name, text)| workshop.write(name, text));
-        workshop
+        Self::with_fake(support::profile::DISCRETE, &SOURCES)
     }
 
     /// With `./scenes`, built with these flags.
@@ -61,40 +51,9 @@ impl Workshop {
         Self::with_scenes("-g -DLINKED -L. -l:libcuda.so.1")
     }
 
-    pub fn path(&self, name: &str) -> PathBuf {
-        self.folder.path().join(name)
-    }
-
-    pub fn write(&self, name: &str, text: &str) {
-        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
-        fs::write(self.path(name), text).unwrap();
-    }
-
-    pub fn read(&self, name: &str) -> String {
-        fs::read_to_string(self.path(name)).unwrap()
-    }
-
-    pub fn json(&self, name: &str) -> Value {
-        serde_json::from_str(&self.read(name)).unwrap()
-    }
-
-    pub fn cc(&self, arguments: &str) {
-        let mut cc = Command::new(for_target("LINKER").unwrap_or("cc".into()));
-        support::stdout_of(cc.current_dir(&self.folder).args(arguments.split_whitespace()));
-    }
-
     /// `doorbell trace` with these arguments.
     pub fn command(&self, arguments: &str) -> Command {
-        let mut command = support::doorbell();
-        let others = env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
-        let folders = [self.path("")].into_iter().chain(env::split_paths(&others));
-        command.current_dir(&self.folder).env("LD_LIBRARY_PATH", env::join_paths(folders).unwrap());
-        // With larger pages than its host's, qemu 7 does not always pass LD_PRELOAD on.
-        command.env_remove("QEMU_PAGESIZE");
-        let runner = for_target("RUNNER").unwrap_or_default();
-        let arguments = arguments.replace("-- ./", &format!("-- {runner} ./"));
-        command.arg("trace").args(arguments.split_whitespace());
-        command
+        self.doorbell(&format!("trace {arguments}"))
     }
 
     /// Makes `command` preload slow.c.
@@ -119,12 +78,6 @@ impl Workshop {
     pub fn line(&self, file: &str, mark: &str) -> usize {
         1 + self.read(file).lines().position(|line| line.ends_with(&format!("[{mark}]"))).unwrap()
     }
-}
-
-/// What cargo was told of building for this target, or of running its programs under an emulator.
-fn for_target(tool: &str) -> Option<String> {
-    let arch = env::consts::ARCH.to_uppercase();
-    env::var(format!("CARGO_TARGET_{arch}_UNKNOWN_LINUX_GNU_{tool}")).ok()
 }
 
 /// The report's row for a driver function.

@@ -14,5 +14,6 @@ pub use cpus::{
 };
 pub use interrupts::gpu_interrupts;
 pub use memory::{
-    Pages, anonymous_pages, available_memory, huge_page_share, memory_node, page_size, path_of_code,
+    Pages, anonymous_pages, available_memory, huge_page_share, memory_node, page_size,
+    path_of_code, resident_share,
 };

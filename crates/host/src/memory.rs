@@ -99,6 +99,19 @@ pub fn huge_page_share(memory: &[u8]) -> Option<f64> {
     Some(field(entry, "AnonHugePages:")? as f64 / field(entry, "Rss:")?.max(1) as f64)
 }
 
+/// The share of a mapping that is in memory, which for a file is the page cache.
+pub fn resident_share(mapping: &[u8]) -> io::Result<f64> {
+    // qemu answers in its host's pages, which may be smaller.
+    let mut pages = vec![0u8; mapping.len().div_ceil(4096)];
+    let start = mapping.as_ptr().cast_mut().cast();
+    // SAFETY: the list has a byte for each page of the mapping.
+    if unsafe { libc::mincore(start, mapping.len(), pages.as_mut_ptr()) } != 0 {
+        return Err(io::Error::last_os_error());
+    }
+    pages.truncate(mapping.len().div_ceil(page_size()));
+    Ok(pages.iter().filter(|&&page| page & 1 == 1).count() as f64 / pages.len() as f64)
+}
+
 /// The file that the code at `address` was loaded from.
 pub fn path_of_code(address: usize) -> Option<std::path::PathBuf> {
     let maps = fs::read_to_string("/proc/self/maps").ok()?;

@@ -4,22 +4,42 @@ use std::ffi::c_void;
 
 use doorbell_sys::*;
 
-use crate::state::{Outcome, State, valid};
+use crate::state::{Locked, Outcome, State, valid};
 use crate::work::Action;
 
 #[derive(Clone, Copy)]
-enum Side {
+pub enum Side {
     Host(u64),
     Device(u64),
 }
 
-impl State {
-    fn copy(
+/// What the real driver takes of an upload from pageable memory before it waits for the stream.
+const STAGING_BYTES: usize = 2 << 20;
+
+pub fn rows(copy: &CUDA_MEMCPY2D) -> Outcome<Vec<(Side, Side, usize)>> {
+    valid(copy.WidthInBytes <= copy.srcPitch.min(copy.dstPitch))?;
+    let side = |kind, host: u64, device: u64, offset: usize| match kind {
+        CU_MEMORYTYPE_HOST => Side::Host(host + offset as u64),
+        _ => Side::Device(device + offset as u64),
+    };
+    Ok(Vec::from_iter((0..copy.Height).map(|row| {
+        let to = (copy.dstY + row) * copy.dstPitch + copy.dstXInBytes;
+        let from = (copy.srcY + row) * copy.srcPitch + copy.srcXInBytes;
+        (
+            side(copy.dstMemoryType, copy.dstHost as u64, copy.dstDevice, to),
+            side(copy.srcMemoryType, copy.srcHost as u64, copy.srcDevice, from),
+            copy.WidthInBytes,
+        )
+    })))
+}
+
+impl Locked {
+    pub fn copy(
         &mut self,
         stream: CUstream,
         copies: impl IntoIterator<Item = (Side, Side, usize)>,
     ) -> Outcome {
-        self.stream(stream)?;
+        let key = self.stream(stream)?;
         let (mut list, mut uses) = (Vec::new(), Vec::new());
         for (to, from, size) in copies {
             let mut reach = |side, write| {
@@ -33,9 +53,23 @@ impl State {
             list.push((reach(to, true)?, reach(from, false)?, size));
         }
         self.random.shuffle(&mut list);
-        self.enqueue(stream, Action::Copy(list), uses)
+        let is_pageable = |address| self.memory.find(address).is_none();
+        let (writes, reads) = list.first().map(|it| (is_pageable(it.0), is_pageable(it.1))).unzip();
+        if !self.is_lenient || self.at(key).capture.is_some() || writes == reads {
+            return self.enqueue(stream, Action::Copy(list), uses);
+        }
+        if reads == Some(true) && list.iter().map(|it| it.2).sum::<usize>() <= STAGING_BYTES {
+            let read = |from, size| unsafe { std::slice::from_raw_parts(from as _, size) }.into();
+            let staged = list.into_iter().map(|(to, from, size)| (to, read(from, size)));
+            return self.enqueue(stream, Action::Write(staged.collect()), uses);
+        }
+        self.enqueue(stream, Action::Copy(list), uses)?;
+        let marks = [self.tail(key)];
+        self.wait(&marks)
     }
+}
 
+impl State {
     fn fill(&mut self, stream: CUstream, address: u64, pattern: &[u8], count: usize) -> Outcome {
         self.stream(stream)?;
         valid(address.is_multiple_of(pattern.len() as u64))?;
@@ -58,21 +92,7 @@ exports! {
     }
 
     fn cuMemcpy2DAsync_v2(state, copy: *const CUDA_MEMCPY2D, stream: CUstream) {
-        let copy = *copy;
-        valid(copy.WidthInBytes <= copy.srcPitch.min(copy.dstPitch))?;
-        let side = |kind, host: u64, device: u64, offset: usize| match kind {
-            CU_MEMORYTYPE_HOST => Side::Host(host + offset as u64),
-            _ => Side::Device(device + offset as u64),
-        };
-        state.copy(stream, (0..copy.Height).map(|row| {
-            let to = (copy.dstY + row) * copy.dstPitch + copy.dstXInBytes;
-            let from = (copy.srcY + row) * copy.srcPitch + copy.srcXInBytes;
-            (
-                side(copy.dstMemoryType, copy.dstHost as u64, copy.dstDevice, to),
-                side(copy.srcMemoryType, copy.srcHost as u64, copy.srcDevice, from),
-                copy.WidthInBytes,
-            )
-        }))?;
+        state.copy(stream, rows(&*copy)?)?;
     }
 
     fn cuMemcpyBatchAsync(state, to: *mut CUdeviceptr, from: *mut CUdeviceptr, sizes: *mut usize, count: usize,

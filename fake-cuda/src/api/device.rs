@@ -4,6 +4,7 @@ use std::ffi::{c_char, c_int};
 
 use doorbell_sys::*;
 
+use crate::memory::Kind;
 use crate::profile::{DEVICE_MEMORY, Profile};
 use crate::state::{CONTEXT_HANDLES, CURRENT, Outcome, State, require, valid};
 
@@ -14,7 +15,7 @@ impl State {
     }
 }
 
-fn handle(device: usize) -> CUcontext {
+pub fn handle(device: usize) -> CUcontext {
     std::ptr::from_ref(&CONTEXT_HANDLES[device]).cast_mut().cast()
 }
 
@@ -57,6 +58,27 @@ fn attribute(profile: &Profile, attribute: CUdevice_attribute) -> Outcome<i32> {
         1..CU_DEVICE_ATTRIBUTE_MAX => 0,
         _ => return Err(CUDA_ERROR_INVALID_VALUE),
     })
+}
+
+unbound_exports! {
+    fn cuCtxGetDevice(state, device: *mut CUdevice) {
+        *device = state.current()? as CUdevice;
+    }
+
+    fn cuDevicePrimaryCtxReset_v2(state, device: CUdevice) {
+        let device = state.index(device)?;
+        state.kill(device, CUDA_ERROR_CONTEXT_IS_DESTROYED);
+        state.contexts[device].dead = None;
+        state.streams.retain(|&key, stream| stream.device != device || key == device);
+        state.objects.retain(|_, object| object.0 != device);
+        state.memory.regions.retain(|&start, region| {
+            let ends = region.device == device && !matches!(region.kind, Kind::Mapping | Kind::Pooled);
+            if ends && region.kind != Kind::Registered {
+                libc::munmap(start as _, region.size);
+            }
+            !ends
+        });
+    }
 }
 
 exports! {

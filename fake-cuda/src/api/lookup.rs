@@ -7,7 +7,10 @@ use std::ptr::null_mut;
 
 use doorbell_sys::*;
 
-use super::copy::{cuMemcpyDtoDAsync_v2, cuMemcpyDtoHAsync_v2, cuMemcpyHtoDAsync_v2};
+use super::blocking::cuMemcpyAsync;
+use super::copy::{
+    cuMemcpy2DAsync_v2, cuMemcpyDtoDAsync_v2, cuMemcpyDtoHAsync_v2, cuMemcpyHtoDAsync_v2,
+};
 use super::module::cuLaunchKernel;
 use super::stream::{cuStreamQuery, cuStreamSynchronize};
 use crate::state::{State, lock};
@@ -51,6 +54,8 @@ per_thread! {
     fn cuMemcpyHtoDAsync_v2_ptsz = cuMemcpyHtoDAsync_v2(to: CUdeviceptr, from: *const c_void, size: usize, @stream);
     fn cuMemcpyDtoHAsync_v2_ptsz = cuMemcpyDtoHAsync_v2(to: *mut c_void, from: CUdeviceptr, size: usize, @stream);
     fn cuMemcpyDtoDAsync_v2_ptsz = cuMemcpyDtoDAsync_v2(to: CUdeviceptr, from: CUdeviceptr, size: usize, @stream);
+    fn cuMemcpyAsync_ptsz = cuMemcpyAsync(to: u64, from: u64, size: usize, @stream);
+    fn cuMemcpy2DAsync_v2_ptsz = cuMemcpy2DAsync_v2(copy: *const CUDA_MEMCPY2D, @stream);
     fn cuStreamQuery_ptsz = cuStreamQuery(@stream);
     fn cuStreamSynchronize_ptsz = cuStreamSynchronize(@stream);
     fn cuLaunchKernel_ptsz = cuLaunchKernel(function: CUfunction, x: u32, y: u32, z: u32, tx: u32, ty: u32, tz: u32,

@@ -4,6 +4,7 @@ use std::ffi::c_void;
 
 use doorbell_sys::*;
 
+use super::device::handle;
 use crate::memory::Kind;
 use crate::profile::DEVICE_MEMORY;
 use crate::state::{Outcome, State, require, valid};
@@ -19,6 +20,17 @@ impl State {
                 .is_some_and(|(_, region)| matches!(region.kind, Kind::Managed { .. })),
         )?;
         self.device_range(address, size, false).map(|(_, uses)| uses)
+    }
+}
+
+unbound_exports! {
+    fn cuMemAllocHost_v2(state, start: *mut *mut c_void, size: usize) {
+        *start = state.allocate(size, Kind::Pinned)? as *mut c_void;
+    }
+
+    fn cuMemGetAddressRange_v2(state, start: *mut CUdeviceptr, size: *mut usize, address: CUdeviceptr) {
+        let found = state.memory.find(address).ok_or(CUDA_ERROR_NOT_FOUND)?;
+        (*start, *size) = (found.0, found.1.size);
     }
 }
 
@@ -59,6 +71,7 @@ exports! {
     fn cuMemHostRegister_v2(state, start: *mut c_void, size: usize, flags: u32) {
         require(state.profile.register, CUDA_ERROR_NOT_SUPPORTED)?;
         state.check_room(size, true)?;
+        valid(state.memory.find(start as u64).is_none_or(|(_, region)| region.kind != Kind::Pinned))?;
         require(!state.memory.overlaps(start as u64, size), CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED)?;
         let (writable, pages) = (flags & CU_MEMHOSTREGISTER_READ_ONLY == 0, |start: u64, size: usize| (start / 4096, (start + size as u64 - 1) / 4096));
         let (first, last) = pages(start as u64, size);
@@ -78,7 +91,9 @@ exports! {
     }
 
     fn cuPointerGetAttributes(state, count: u32, asked: *mut CUpointer_attribute, answers: *mut *mut c_void, address: CUdeviceptr) {
-        state.device()?;
+        if !state.is_lenient {
+            state.device()?;
+        }
         let address = state.memory.behind(address).unwrap_or(address);
         let (start, region) = state.memory.find(address).unzip();
         for index in 0..count as usize {
@@ -87,6 +102,8 @@ exports! {
                 CU_POINTER_ATTRIBUTE_MEMORY_TYPE => {
                     *answer.cast() = region.map_or(0, |r| if r.kind.is_host() { CU_MEMORYTYPE_HOST } else { CU_MEMORYTYPE_DEVICE })
                 }
+                CU_POINTER_ATTRIBUTE_CONTEXT => *answer.cast() = region.map_or(std::ptr::null_mut(), |region| handle(region.device)),
+                CU_POINTER_ATTRIBUTE_IS_MANAGED => *answer.cast() = u32::from(region.is_some_and(|it| matches!(it.kind, Kind::Managed { .. }))),
                 CU_POINTER_ATTRIBUTE_DEVICE_POINTER => *answer.cast() = region.map_or(0, |region| region.device_address(address)),
                 CU_POINTER_ATTRIBUTE_RANGE_START_ADDR => *answer.cast() = start.zip(region).map_or(0, |(start, region)| region.device_address(start)),
                 CU_POINTER_ATTRIBUTE_RANGE_SIZE => *answer.cast() = region.map_or(0, |region| region.size),

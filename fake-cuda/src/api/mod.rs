@@ -1,5 +1,6 @@
 //! The exported functions, grouped as the driver's manual groups them.
 
+mod blocking;
 mod copy;
 mod device;
 mod graph;

@@ -5,6 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use doorbell_sys::*;
 
+use super::device::handle;
 use crate::state::{Event, Object, Outcome, State, require};
 use crate::work::{Action, Mark, Stream, Work};
 
@@ -32,7 +33,7 @@ impl State {
         Ok(keys.into_iter().map(|key| self.tail(key)).collect())
     }
 
-    fn stream_marks(&mut self, handle: CUstream) -> Outcome<Vec<Mark>> {
+    pub fn stream_marks(&mut self, handle: CUstream) -> Outcome<Vec<Mark>> {
         let key = self.stream(handle)?;
         self.not_capturing(key).map(|()| self.tails(key))
     }
@@ -49,6 +50,17 @@ impl State {
     fn wait_value(&mut self, stream: CUstream, address: u64, value: u32, flags: u32) -> Outcome {
         let (address, uses) = self.device_range(address, 4, false)?;
         self.enqueue(stream, Action::WaitValue { address, value, flags }, uses)
+    }
+}
+
+unbound_exports! {
+    fn cuStreamGetCtx(state, stream: CUstream, context: *mut CUcontext) {
+        let device = state.streams.get(&stream.addr()).filter(|_| stream.addr() > 2).map(|it| it.device);
+        *context = handle(device.map_or_else(|| state.current(), Ok)?);
+    }
+
+    fn cuStreamIsCapturing(state, stream: CUstream, status: *mut u32) {
+        *status = state.stream(stream).map(|key| state.at(key).capture.is_some())?.into();
     }
 }
 

@@ -23,7 +23,7 @@ exports! {
 
     fn cuMemAddressReserve(state, base: *mut CUdeviceptr, size: usize, alignment: usize, wanted: CUdeviceptr, flags: u64) {
         let device = state.check_vmm(size)?;
-        *base = map_anonymous(size, libc::PROT_NONE)?;
+        *base = map_anonymous(size, libc::PROT_NONE, libc::MAP_PRIVATE)?;
         state.memory.reservations.insert(*base, (size, device));
     }
 

@@ -23,7 +23,7 @@ use doorbell::driver::{DeviceBuffer, Stream};
 use doorbell::measure::TimeSample;
 use doorbell::transfer::{Copier, CopierOptions};
 use doorbell_host::units::{GIB, MIB};
-use doorbell_host::{anonymous_pages, page_size};
+use doorbell_host::{anonymous_pages, resident_share};
 use doorbell_run::figures::file::*;
 use doorbell_run::{Figure, Label, Reason};
 
@@ -83,15 +83,7 @@ pub fn map(file: &File) -> Outcome<Mmap> {
 fn evict(file: &File) -> Outcome {
     file.sync_data().map_err(|error| Failure::Io("write the file out", error))?;
     let _ = posix_fadvise(file, 0, 0, PosixFadviseAdvice::POSIX_FADV_DONTNEED);
-    let mapping = map(file)?;
-    // qemu answers in its host's pages, which may be smaller.
-    let mut resident = vec![1u8; mapping.len().div_ceil(4096)];
-    // SAFETY: the list has a byte for each page of the mapping. If the call fails, it stays all ones.
-    unsafe {
-        libc::mincore(mapping.as_ptr().cast_mut().cast(), mapping.len(), resident.as_mut_ptr())
-    };
-    resident.truncate(mapping.len().div_ceil(page_size()));
-    if resident.iter().filter(|&&page| page & 1 == 1).count() > resident.len() / 100 {
+    if !resident_share(&map(file)?).is_ok_and(|share| share <= 0.01) {
         return Err(Failure::Skipped(Reason::FileStaysCached));
     }
     Ok(())

@@ -18,6 +18,7 @@ pub fn summary(trace: &Report, detail: Detail) -> String {
     let folded = |most| if is_folded { most } else { usize::MAX };
     let mut text = paragraph("", &format!("doorbell trace: {}", tables::headline(trace)));
     text += &findings(trace, folded(FULL_FINDINGS), folded(MOST_FINDINGS));
+    text.extend(tables::under_run(trace).map(|it| format!("\n{}", paragraph("", &it))));
     text += &first_rows(tables::processes(trace), folded(16));
     text += &first_rows(tables::api(trace), folded(8));
     text += &first_rows(tables::copies(trace), folded(8));

@@ -72,6 +72,17 @@ pub fn rates(trace: &Report) -> String {
     )
 }
 
+pub fn under_run(trace: &Report) -> Option<String> {
+    trace.run_saving_seconds.map(|saving| {
+        format!(
+            "With no change to the program, `doorbell run` would save about {} ({:.0}%) of its large \
+             copies and pinning.",
+            seconds(saving),
+            100.0 * saving / trace.summary.seconds
+        )
+    })
+}
+
 pub fn api(trace: &Report) -> Option<Table> {
     let time = |time: f64| if time > 0.0 { seconds(time) } else { String::new() };
     let rows = trace.api.iter().map(|row| {

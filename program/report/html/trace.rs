@@ -37,8 +37,11 @@ struct Card<'a> {
 
 type Fill = fn(&Report, &mut Blocks);
 
-const SECTIONS: [(&str, &str, Fill); 6] = [
+const SECTIONS: [(&str, &str, Fill); 7] = [
     ("findings", "What mending would save", findings),
+    ("run", "With no change", |trace, blocks| {
+        tables::under_run(trace).into_iter().for_each(|text| blocks.paragraph(text))
+    }),
     ("processes", "Processes", |trace, blocks| rows(tables::processes(trace), blocks)),
     ("calls", "Driver calls", |trace, blocks| rows(tables::api(trace), blocks)),
     ("copies", "Copies", |trace, blocks| rows(tables::copies(trace), blocks)),

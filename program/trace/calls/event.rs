@@ -132,6 +132,8 @@ pub struct Call {
     pub watched_before: f64,
     pub watched_after: f64,
     pub is_captured: bool,
+    /// Whether it was made under `doorbell run`.
+    pub is_helped: bool,
     pub makes_non_blocking_stream: bool,
 }
 
@@ -163,6 +165,7 @@ impl Call {
             watched_before: seconds(call.watched_before.into()),
             watched_after: seconds(call.watched_after.into()),
             is_captured: has(flag::CAPTURING),
+            is_helped: has(flag::HELPED),
             makes_non_blocking_stream: has(flag::NON_BLOCKING),
         })
     }

@@ -45,7 +45,7 @@ pub fn waiting(call: &Call, may_wait: bool, rates: &Rates) -> f64 {
     call.queued.unwrap_or(call.seconds() - SLOWEST_CALL - own).clamp(0.0, call.seconds())
 }
 
-fn pinned_time(call: &Call, rates: &Rates) -> f64 {
+pub fn pinned_time(call: &Call, rates: &Rates) -> f64 {
     match (call.from.is_host(), call.to.is_host()) {
         (true, _) => rates.upload(call.bytes),
         (_, true) => rates.download(call.bytes),

@@ -7,6 +7,7 @@
 mod advice;
 mod allocations;
 mod copies;
+mod helped;
 mod launches;
 mod ledger;
 mod legacy;

@@ -2,6 +2,7 @@
 
 use super::allocations::Allocations;
 use super::copies::{self, SmallCopies};
+use super::helped::Saving;
 use super::launches::Launches;
 use super::ledger::{Cause, Key, Ledger, Loss, ROUND_TRIP};
 use super::legacy::Streams;
@@ -24,6 +25,7 @@ pub struct Process {
     waits: Waits,
     allocations: Allocations,
     streams: Streams,
+    under_run: Saving,
     /// When the host last came back from the driver.
     now: f64,
     /// The stream of the last submission, until it is known to have finished.
@@ -38,6 +40,8 @@ pub struct Process {
 pub struct Accounts {
     pub losses: Vec<(Key, Loss, bool)>,
     pub ignored: u64,
+    /// What `doorbell run` would save it.
+    pub run_saving: f64,
 }
 
 impl Process {
@@ -70,6 +74,7 @@ impl Process {
             }
             _ => return 0.0,
         };
+        self.under_run.add(call, waited, rates);
         // A thread that only pins, as a DataLoader's does, holds up no other.
         if !matches!(role, Role::Acquire(..)) || call.start >= self.now {
             self.now = self.now.max(call.end + call.watched_after);
@@ -215,6 +220,6 @@ impl Process {
             .filter(|(key, loss)| key.cause != Cause::Wait || !waits::is_cheap(loss))
             .map(|(&key, loss)| (key, loss.clone(), recurs(key, loss, ledger)))
             .collect();
-        Accounts { losses, ignored: self.ledger.ignored }
+        Accounts { losses, ignored: self.ledger.ignored, run_saving: self.under_run.seconds() }
     }
 }

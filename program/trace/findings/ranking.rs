@@ -45,11 +45,14 @@ pub struct Totals {
     copied_once: Total,
     has_pinned: bool,
     ignored: u64,
+    /// The most that `doorbell run` would save any one process.
+    run_saving: f64,
 }
 
 impl Totals {
     pub fn add(&mut self, pid: u32, accounts: Accounts) {
         self.ignored += accounts.ignored;
+        self.run_saving = self.run_saving.max(accounts.run_saving);
         for (key, loss, recurs) in accounts.losses {
             self.has_pinned |= key.cause == Cause::Churn(Resource::PinnedMemory);
             let one = Total { processes: Spans::of(pid, &loss), loss };
@@ -83,7 +86,8 @@ impl Totals {
             .collect();
         let saving = |finding: &Finding| finding.saving_seconds.unwrap_or(0.0);
         findings.sort_by(|a, b| saving(b).total_cmp(&saving(a)));
-        Verdict { findings, rates, notes, pinned_only_to_warm_up }
+        let run_saving = Some(self.run_saving.min(run)).filter(|&it| it > LEAST_SHARE * run);
+        Verdict { findings, rates, notes, run_saving, pinned_only_to_warm_up }
     }
 
     fn notes(&self, run: f64) -> Vec<String> {

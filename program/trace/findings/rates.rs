@@ -2,6 +2,8 @@
 
 use serde::Serialize;
 
+use crate::trace::shim::protocol::help::DEFAULT_THREADS;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Source {
@@ -24,6 +26,9 @@ pub struct Rates {
     pub latency_seconds: f64,
     /// What an empty kernel takes inside a graph.
     pub graph_node_seconds: f64,
+    /// How many threads `doorbell run` would stage a copy with.
+    #[serde(skip)]
+    pub threads: usize,
 }
 
 impl Rates {
@@ -37,6 +42,7 @@ impl Rates {
             duplex_gbs: None,
             latency_seconds: 5.5e-6,
             graph_node_seconds: 0.5e-6,
+            threads: DEFAULT_THREADS,
         }
     }
 

@@ -40,6 +40,8 @@ pub struct Verdict {
     pub findings: Vec<Finding>,
     pub rates: Rates,
     pub notes: Vec<String>,
+    /// What `doorbell run` would save, if that is worth telling.
+    pub run_saving: Option<f64>,
     /// Memory was pinned, but only while a cache filled.
     pub pinned_only_to_warm_up: bool,
 }

@@ -30,6 +30,8 @@ pub struct Report {
     pub summary: Summary,
     /// Largest saving first.
     pub findings: Vec<Finding>,
+    /// What `doorbell run` would save, if that is worth telling.
+    pub run_saving_seconds: Option<f64>,
     pub rates: Rates,
     pub api: Vec<ApiRow>,
     pub copies: Vec<CopyRow>,
@@ -183,6 +185,7 @@ impl Digest {
         }
         Report {
             findings: verdict.findings,
+            run_saving_seconds: verdict.run_saving,
             rates: verdict.rates,
             api,
             copies,

@@ -11,9 +11,7 @@ pub mod summary;
 mod tests;
 mod unfinished;
 
-use std::ffi::OsStr;
 use std::io;
-use std::os::unix::ffi::OsStrExt;
 use std::process::{Child, Command, ExitStatus};
 use std::time::Duration;
 
@@ -21,8 +19,7 @@ use super::calls::event::TraceEvent;
 use super::shim::protocol::rings::{PATH_VARIABLE, phase};
 use super::shim::{self, Unpacked};
 use rings::Rings;
-use signals::Relay;
-pub use signals::end_like;
+pub use signals::{Relay, end_like};
 
 /// The rings are emptied on a timer. A reader asleep on them would cost each writer a wake-up.
 const PAUSE: Duration = Duration::from_millis(4);
@@ -72,7 +69,7 @@ impl Tracer {
     /// Starts `command` with our standard streams. The caller must be the only thread.
     pub fn spawn(self, mut command: Command, window: Window) -> io::Result<Traced> {
         self.shim.preload_into(&mut command);
-        command.env(OsStr::from_bytes(PATH_VARIABLE.to_bytes()), self.shim.folder().join("rings"));
+        command.env(shim::variable(PATH_VARIABLE), self.shim.folder().join("rings"));
         let relay = Relay::new(&mut command)?;
         let later = |time: u64, by: Duration| {
             time.saturating_add(by.as_nanos().try_into().unwrap_or(u64::MAX))
@@ -113,12 +110,6 @@ impl Traced {
 
     /// Passes signals on until the program ends.
     pub fn wait(mut self) -> io::Result<ExitStatus> {
-        loop {
-            match self.child.try_wait()? {
-                Some(status) => return Ok(status),
-                // Its end is a signal too.
-                None => self.relay.pass_on(&self.child, Duration::from_secs(1)),
-            }
-        }
+        self.relay.wait(&mut self.child)
     }
 }

@@ -1,4 +1,4 @@
-//! Makes signals reach the traced program as they would with no tracer in between.
+//! Makes signals reach a program as they would with no `doorbell` in between.
 
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, Command, ExitCode, ExitStatus};
@@ -58,6 +58,17 @@ impl Relay {
         if meant_for_child && !ours {
             // SAFETY: kill takes no pointer, and the child has not been reaped, so the id is its own.
             unsafe { libc::kill(child, info.si_signo) };
+        }
+    }
+
+    /// Passes signals on until `child` ends.
+    pub fn wait(&self, child: &mut Child) -> io::Result<ExitStatus> {
+        loop {
+            match child.try_wait()? {
+                Some(status) => return Ok(status),
+                // Its end is a signal too.
+                None => self.pass_on(child, Duration::from_secs(1)),
+            }
         }
     }
 

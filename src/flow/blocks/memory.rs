@@ -1,9 +1,10 @@
 //! Sources and sinks within the program: memory, closures and nothing.
 
 use std::mem;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use crate::flow::{Block, BlockResult, CpuWork, Item, Sample, Shape};
+use crate::mutex::lock;
 
 /// A source that has `fill` write the next items, and say how many it wrote. None is the end.
 pub fn source_fn<T: Sample>(
@@ -44,7 +45,7 @@ pub struct Collected<T>(Arc<Mutex<Vec<T>>>);
 impl<T> Collected<T> {
     /// Takes the items that have come since the last call.
     pub fn take(&self) -> Vec<T> {
-        mem::take(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner))
+        mem::take(&mut lock(&self.0))
     }
 }
 
@@ -53,7 +54,7 @@ pub fn memory_sink<T: Sample>() -> (Block, Collected<T>) {
     let collected = Collected(Arc::default());
     let kept = collected.0.clone();
     let sink = sink_fn(move |items: &[T]| {
-        let mut kept = kept.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut kept = lock(&kept);
         kept.try_reserve(items.len())?;
         kept.extend_from_slice(items);
         Ok(())

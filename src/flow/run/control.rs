@@ -5,13 +5,14 @@ use std::mem;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Mutex, MutexGuard, OnceLock};
 use std::thread::{self, Thread};
 use std::time::Duration;
 
 use super::state::FlowState;
 use crate::driver::{self, Process};
 use crate::flow::Error;
+use crate::mutex::lock;
 
 /// How long a thread with nothing to do looks again before it sleeps. Waking it would cost its
 /// neighbour a system call.
@@ -138,7 +139,7 @@ impl Control {
     }
 
     fn errors(&self) -> MutexGuard<'_, Vec<Error>> {
-        self.errors.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.errors)
     }
 
     /// What becomes readable when no more is wanted of a node.

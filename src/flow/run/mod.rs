@@ -20,6 +20,7 @@ use std::time::Duration;
 use std::{fmt, mem};
 
 use super::{Error, Report};
+use crate::mutex::lock;
 use control::Control;
 
 /// A flow that has started. Dropping it cancels the flow, and waits for the GPU.
@@ -55,8 +56,7 @@ impl Running {
             return true;
         }
         let Latch(ended, changed) = &*self.ended;
-        let ended = ended.lock().unwrap_or_else(PoisonError::into_inner);
-        let waited = changed.wait_timeout_while(ended, timeout, |ended| !*ended);
+        let waited = changed.wait_timeout_while(lock(ended), timeout, |ended| !*ended);
         *waited.unwrap_or_else(PoisonError::into_inner).0
     }
 

@@ -1,9 +1,9 @@
 //! Starting a flow's blocks and threads, and gathering them at the end.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::mpsc::{self, Receiver};
-use std::sync::{Arc, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
@@ -18,6 +18,7 @@ use crate::flow::error::guard;
 use crate::flow::files::Drafts;
 use crate::flow::layout::Layout;
 use crate::flow::{CpuBlock, Error, Setup};
+use crate::mutex::lock;
 
 /// How long an ended flow waits for CPU blocks that are still inside a call.
 const GRACE: Duration = Duration::from_secs(1);
@@ -106,7 +107,7 @@ fn supervise(
             .unwrap_or_else(|error| control.abort(error));
     }
     drop(drafts);
-    *ended.0.lock().unwrap_or_else(PoisonError::into_inner) = true;
+    *lock(&ended.0) = true;
     ended.1.notify_all();
     elapsed
 }

@@ -5,7 +5,7 @@
 ///
 /// # Safety
 /// As for [`core::ptr::copy_nonoverlapping`].
-pub(super) unsafe fn streaming(from: *const u8, to: *mut u8, len: usize) {
+pub unsafe fn streaming(from: *const u8, to: *mut u8, len: usize) {
     #[cfg(target_arch = "x86_64")]
     if len >= x86::SHORTEST && x86::has(x86::AVX) {
         // SAFETY: passed on to the caller, and the CPU has AVX.

@@ -1,7 +1,7 @@
 //! The staging engine: threads that copy between ordinary memory and a pinned ring while the DMA runs.
 //!
 //! It sees a transfer as one stream of bytes, and the GPU as a [`Link`]. So it makes no driver call
-//! and knows no context or stream. A preloaded library can include this folder as it is: it uses
+//! and knows no context or stream. The preloaded library includes this folder as it is: it uses
 //! only `core` and libc, allocates nothing and cannot panic, which tests/core/engine.rs checks.
 
 mod cores;
@@ -11,6 +11,8 @@ mod os;
 mod pages;
 mod plan;
 mod slots;
+#[allow(dead_code, reason = "it is for the preloaded library")]
+mod spread;
 mod steering;
 #[cfg(test)]
 mod tests;
@@ -31,6 +33,8 @@ pub use pages::Pages;
 pub use plan::{Direction, Plan};
 pub use steering::{Pause, Transfer};
 pub use worker_pool::{Helpers, WORKER_NAME, Workers};
+#[allow(unused_imports, reason = "they are for the preloaded library")]
+pub use {memcpy::streaming, os::now, os::read_file, pages::LEAST_HUGE_TRANSFER};
 
 const KIB: usize = 1 << 10;
 const MIB: usize = 1 << 20;

@@ -66,6 +66,8 @@ fn time_of(clock: c_int) -> u64 {
     time.seconds as u64 * 1_000_000_000 + time.nanoseconds as u64
 }
 
+/// By CLOCK_MONOTONIC, which all processes share.
+#[inline]
 pub fn now() -> u64 {
     const CLOCK_MONOTONIC: c_int = 1;
     time_of(CLOCK_MONOTONIC)

@@ -11,7 +11,7 @@ const MADV_POPULATE_WRITE: c_int = 23;
 const PAGE: usize = 4096;
 pub(super) const HUGE_PAGE: usize = 2 * MIB;
 /// A transfer needs enough huge pages for each thread to take its own.
-const LEAST_HUGE_TRANSFER: usize = 16 * MIB;
+pub const LEAST_HUGE_TRANSFER: usize = 16 * MIB;
 
 /// What is known of a download's destination.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

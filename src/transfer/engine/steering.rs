@@ -16,7 +16,7 @@ const SHORT_UPLOAD: usize = 128 * MIB;
 /// How much of an upload is offered to [`Link::send_in_place`] at a time.
 const IN_PLACE_RUN: usize = 16 * MIB;
 /// How long nothing must have moved before a worker is suspected of having lost its core.
-const STALL: u64 = 200 * MICROSECOND;
+pub(super) const STALL: u64 = 200 * MICROSECOND;
 
 /// One transfer, ready to run.
 pub struct Transfer<'a> {
@@ -47,7 +47,6 @@ pub struct Pause {
 /// A transfer in progress. It counts in pieces.
 struct Steering<'a, L> {
     shared: &'a Shared<'a>,
-    plan: Plan,
     link: &'a mut L,
     hired: Option<&'a Hired<'a>>,
     job: Job<'a, WINDOW>,
@@ -90,7 +89,6 @@ impl Transfer<'_> {
         };
         let mut steering = Steering {
             shared,
-            plan,
             link,
             hired: hired.as_ref(),
             // SAFETY: the queue is this call's alone, and the job is a local.
@@ -125,8 +123,12 @@ impl Shared<'_> {
 }
 
 impl<L: Link> Steering<'_, L> {
+    fn plan(&self) -> Plan {
+        self.shared.transfer.plan
+    }
+
     fn upload(&mut self) -> Result<(), Stop<L::Error>> {
-        let (plan, helpers) = (self.plan, self.shared.transfer.helpers);
+        let (plan, helpers) = (self.plan(), self.shared.transfer.helpers);
         // While this thread copies a piece, the engine may run dry. With workers enough it only
         // steers, once the first run is off, and so has the time to wake them all itself.
         let steers = helpers.count() >= 8 && plan.bytes >= 8 * MIB && !plan.fixed_runs;
@@ -163,7 +165,7 @@ impl<L: Link> Steering<'_, L> {
     }
 
     fn download(&mut self) -> Result<(), Stop<L::Error>> {
-        let plan = self.plan;
+        let plan = self.plan();
         loop {
             let drained = self.finished()?;
             if drained == self.end {
@@ -200,7 +202,7 @@ impl<L: Link> Steering<'_, L> {
     fn open(&mut self, count: usize) {
         let waiting = self.job.open(count.min(self.end));
         if waiting > 0 {
-            self.wake(waiting * self.plan.piece());
+            self.wake(waiting * self.plan().piece());
         }
     }
 
@@ -213,9 +215,9 @@ impl<L: Link> Steering<'_, L> {
     /// Gives the next `count` pieces to the DMA, with a fence behind them.
     fn send(&mut self, count: usize) -> Result<(), Stop<L::Error>> {
         let (run, fence) = (self.sent..self.sent + count, self.runs % FENCES);
-        let ring = self.shared.transfer.ring.wrapping_add(self.plan.ring_offset(run.start));
+        let ring = self.shared.transfer.ring.wrapping_add(self.plan().ring_offset(run.start));
         // SAFETY: no thread has these pieces, and they are not opened until they are retired.
-        unsafe { self.link.copy(self.plan.bytes_of(run.clone()), ring) }.map_err(Stop::Link)?;
+        unsafe { self.link.copy(self.plan().bytes_of(run.clone()), ring) }.map_err(Stop::Link)?;
         self.link.record(fence).map_err(Stop::Link)?;
         (self.sent, self.run_ends[fence]) = (run.end, run.end);
         (self.runs, self.pause) = (self.runs + 1, Pause::default());
@@ -224,9 +226,9 @@ impl<L: Link> Steering<'_, L> {
 
     /// Offers the link the last pieces, which no thread can have. The workers go on from the front.
     fn send_end_in_place(&mut self) -> Result<bool, Stop<L::Error>> {
-        let opened = self.moved + self.plan.window();
-        let start = self.end.saturating_sub(self.plan.pieces_in(IN_PLACE_RUN)).max(opened);
-        let bytes = self.plan.bytes_of(start..self.end);
+        let opened = self.moved + self.plan().window();
+        let start = self.end.saturating_sub(self.plan().pieces_in(IN_PLACE_RUN)).max(opened);
+        let bytes = self.plan().bytes_of(start..self.end);
         let is_sent = start < self.end && self.link.send_in_place(bytes).map_err(Stop::Link)?;
         if is_sent {
             self.end = start;
@@ -256,7 +258,7 @@ impl<L: Link> Steering<'_, L> {
         if idle >= patience && hired.help_others() {
             return;
         }
-        if idle > STALL && idle >= patience && self.in_flight() == 0 && !self.plan.blocks {
+        if idle > STALL && idle >= patience && self.in_flight() == 0 && !self.plan().blocks {
             hired.rescue();
         }
         if idle > Pause::SPIN { hired.resting(|| self.pause.wait()) } else { self.pause.wait() }
@@ -266,7 +268,7 @@ impl<L: Link> Steering<'_, L> {
 impl Pause {
     const SPIN: u64 = 1000 * MICROSECOND;
 
-    fn elapsed(&mut self) -> u64 {
+    pub(super) fn elapsed(&mut self) -> u64 {
         let now = os::now();
         now - *self.since.get_or_insert(now)
     }

@@ -57,8 +57,8 @@ struct Slot {
     /// Its job is served by this many of the first workers.
     helpers: AtomicUsize,
     cpus: [AtomicU64; 16],
-    /// Whether its pieces may wait for a disk or a lock.
-    blocks: AtomicBool,
+    /// Whether the owners of other jobs must leave its pieces alone.
+    is_private: AtomicBool,
 }
 
 #[repr(align(128))]
@@ -189,8 +189,9 @@ impl<'a> Helpers<'a> {
         }
     }
 
-    /// A work queue that they serve, for pieces that may block or not. `None` if every one is taken.
-    pub(super) fn hire(self, blocks: bool) -> Option<Hired<'a>> {
+    /// A work queue that they serve, as do the owners of other jobs unless it is private. `None` if
+    /// every one is taken.
+    pub(super) fn hire(self, is_private: bool) -> Option<Hired<'a>> {
         let index = POOL.taken.take()?;
         let slot = POOL.slots.get(index)?;
         slot.helpers.store(self.count, Relaxed);
@@ -199,7 +200,7 @@ impl<'a> Helpers<'a> {
             .zip(self.workers.cpus.0)
             .for_each(|(word, cpus)| word.store(cpus, Relaxed));
         POOL.steering.fetch_add(1, Relaxed);
-        slot.blocks.store(blocks, Relaxed);
+        slot.is_private.store(is_private, Relaxed);
         self.set_preempts(true);
         Some(Hired { helpers: self, index, slot })
     }
@@ -234,7 +235,7 @@ impl Hired<'_> {
     /// Has the owner do a piece of another job, if one has a piece that is soon done.
     pub(super) fn help_others(&self) -> bool {
         POOL.jobs_after(self.index)
-            .any(|(_, slot)| !slot.blocks.load(Relaxed) && slot.work_queue.work())
+            .any(|(_, slot)| !slot.is_private.load(Relaxed) && slot.work_queue.work())
     }
 
     /// Leaves the owner's share of the budget to a worker for as long as `rest` takes.

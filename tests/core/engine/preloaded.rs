@@ -5,11 +5,12 @@
 #[allow(dead_code, unused_imports, reason = "the library uses the rest")]
 #[path = "../../../src/transfer/engine/mod.rs"]
 mod engine;
+mod request;
 
-use core::ffi::c_void;
 use core::ops::Range;
 
 use engine::{CpuSet, Direction, FENCES, Link, Pages, Plan, StagedPiece, Transfer, Workers};
+use request::Request;
 
 #[link(name = "c")]
 #[link(name = "pthread")]
@@ -20,26 +21,6 @@ unsafe extern "C" {
 #[panic_handler]
 fn panic(_: &core::panic::PanicInfo) -> ! {
     the_engine_can_panic()
-}
-
-type Handle = *mut c_void;
-
-/// tests/core/engine.rs has the same.
-#[repr(C)]
-pub struct Request {
-    /// `cuMemcpyHtoDAsync` or `cuMemcpyDtoHAsync`, `cuEventRecord` and `cuEventQuery`.
-    copy: unsafe extern "C" fn(u64, u64, usize, Handle) -> u32,
-    record: unsafe extern "C" fn(Handle, Handle) -> u32,
-    query: unsafe extern "C" fn(Handle) -> u32,
-    stream: Handle,
-    fences: [Handle; FENCES],
-    ring: *mut u8,
-    ring_bytes: usize,
-    host: *mut u8,
-    device: u64,
-    bytes: usize,
-    is_upload: bool,
-    has_fixed_runs: bool,
 }
 
 fn check(code: u32) -> Result<(), u32> {

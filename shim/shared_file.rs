@@ -1,6 +1,6 @@
 //! Maps a file that is shared with `doorbell`, and keeps no descriptor.
 
-use core::ffi::c_long;
+use core::ffi::{c_int, c_long};
 
 use crate::sys::{self, number};
 
@@ -18,7 +18,7 @@ pub fn map(
     is_right: impl FnOnce(&Status) -> bool,
 ) -> Option<usize> {
     const RDWR_AND_CLOEXEC: c_long = 0o2 | 0o2000000;
-    const MADV_DONTDUMP: c_long = 16;
+    const MADV_DONTDUMP: c_int = 16;
     let mut status: Status = [0; 18];
     // SAFETY: the kernel only reads the path, `struct stat` is no larger than `status`, and the
     // descriptor and the mapping are those made here.

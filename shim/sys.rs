@@ -2,7 +2,7 @@
 
 use core::ffi::{CStr, c_char, c_int, c_long, c_void};
 
-pub use crate::engine::now;
+pub use crate::engine::{now, page_size};
 
 pub const RTLD_NEXT: *mut c_void = usize::MAX as *mut c_void;
 pub const RTLD_DEFAULT: *mut c_void = core::ptr::null_mut();
@@ -13,6 +13,7 @@ pub const MAP_PRIVATE: c_int = 2;
 pub const MAP_FIXED: c_int = 0x10;
 pub const MAP_ANONYMOUS: c_int = 0x20;
 pub const MAP_FAILED: usize = usize::MAX;
+pub const SIGSEGV: c_int = 11;
 
 /// System call numbers. Raw calls are not cancellation points, and nothing interposes them.
 #[cfg(target_arch = "x86_64")]
@@ -67,7 +68,6 @@ unsafe extern "C" {
     pub safe fn sched_yield() -> c_int;
     pub safe fn getpid() -> c_int;
     pub safe fn abort() -> !;
-    safe fn getauxval(name: c_long) -> usize;
     safe fn __errno_location() -> *mut c_int;
 }
 
@@ -132,14 +132,20 @@ pub unsafe fn unmap(address: usize, length: usize) {
 ///
 /// # Safety
 /// It must not be advice that drops pages which are in use.
-pub unsafe fn advise(address: usize, length: usize, advice: c_long) -> bool {
+pub unsafe fn advise(address: usize, length: usize, advice: c_int) -> bool {
     // SAFETY: passed on to the caller.
-    unsafe { syscall(number::MADVISE, address, length, advice) == 0 }
+    unsafe { syscall(number::MADVISE, address, length, c_long::from(advice)) == 0 }
 }
 
-pub fn page_size() -> usize {
-    const AT_PAGESZ: c_long = 6;
-    getauxval(AT_PAGESZ).max(4096)
+/// Whether a load from `address` would succeed. The kernel reads a signal set before it looks at what
+/// it is to do with it, and so says whether it could. No sandbox forbids this call.
+pub fn is_readable(address: usize) -> bool {
+    const EINVAL: c_int = 22;
+    const NO_SUCH_ACTION: c_long = -1;
+    // SAFETY: the kernel checks the address, and the call changes nothing.
+    let result =
+        unsafe { syscall(number::RT_SIGPROCMASK, NO_SUCH_ACTION, address & !7, 0usize, 8usize) };
+    result < 0 && errno() == EINVAL
 }
 
 pub fn thread_id() -> u32 {

@@ -49,7 +49,7 @@ impl Unpacked {
     /// The build that also does whatever a `doorbell run` around this process asks for.
     pub fn new() -> io::Result<Self> {
         let switches = env::var(variable(SWITCHES_VARIABLE)).unwrap_or_default();
-        Self::of(if switches.contains(switch::MEMCPY) {
+        Self::of(if switch::is_among(&switches, switch::MEMCPY) {
             Library::WithMemcpy
         } else {
             Library::Plain

@@ -1,14 +1,13 @@
 //! Keeps faults on the program's memory off the workers, where its handler would not expect them.
 
-use core::ffi::{c_int, c_long};
+use core::ffi::c_int;
 use core::ops::Range;
 
-use crate::sys::{self, number};
+use crate::engine::MADV_POPULATE_WRITE;
+use crate::sys::{self, SIGSEGV};
 
-const MADV_POPULATE_READ: c_long = 22;
-pub const MADV_POPULATE_WRITE: c_long = 23;
+const MADV_POPULATE_READ: c_int = 22;
 const SIGBUS: c_int = 7;
-const SIGSEGV: c_int = 11;
 
 #[derive(Clone, Copy)]
 pub struct Faults {
@@ -45,16 +44,6 @@ impl Faults {
     }
 }
 
-/// The kernel reads a signal set before it looks at what it is to do with it, and so says whether it
-/// could. No sandbox forbids this call.
 pub fn has_readable_ends(range: Range<usize>) -> bool {
-    const EINVAL: c_int = 22;
-    const NO_SUCH_ACTION: c_long = -1;
-    [range.start, range.end - 1].into_iter().all(|address| {
-        // SAFETY: the kernel checks the address, and the call changes nothing.
-        let result = unsafe {
-            sys::syscall(number::RT_SIGPROCMASK, NO_SUCH_ACTION, address & !7, 0usize, 8usize)
-        };
-        result < 0 && sys::errno() == EINVAL
-    })
+    [range.start, range.end - 1].into_iter().all(sys::is_readable)
 }

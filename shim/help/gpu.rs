@@ -1,5 +1,8 @@
 //! The GPU of the calling thread's current context.
 
+use core::sync::atomic::AtomicU64;
+use core::sync::atomic::Ordering::Relaxed;
+
 use crate::driver::Driver;
 use crate::protocol::functions::Symbol;
 use crate::protocol::help::Reason;
@@ -30,9 +33,23 @@ impl Gpu {
             return Err(Reason::BadArguments);
         }
         let gpu = Self { driver, context, device: device as usize };
-        let has_link =
-            gpu.has(UNIFIED_ADDRESSING) && !gpu.has(INTEGRATED) && !gpu.has(USES_HOST_PAGE_TABLES);
-        has_link.then_some(gpu).ok_or(Reason::NoLink)
+        gpu.has_link().then_some(gpu).ok_or(Reason::NoLink)
+    }
+
+    fn has_link(self) -> bool {
+        /// A bit for each device that was found to have one.
+        static KNOWN: AtomicU64 = AtomicU64::new(0);
+        let bit = 1u64.checked_shl(self.device as u32).unwrap_or(0);
+        if KNOWN.load(Relaxed) & bit != 0 {
+            return true;
+        }
+        let has_link = self.has(UNIFIED_ADDRESSING)
+            && !self.has(INTEGRATED)
+            && !self.has(USES_HOST_PAGE_TABLES);
+        if has_link {
+            KNOWN.fetch_or(bit, Relaxed);
+        }
+        has_link
     }
 
     /// Whether it sees registered memory at the host's address, as it does what the driver allocates.

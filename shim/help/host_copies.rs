@@ -54,8 +54,10 @@ fn is_wanted(len: usize) -> bool {
 /// # Safety
 /// As for `memmove`.
 pub unsafe fn copy(to: usize, from: usize, len: usize) -> bool {
-    let pinned = pinned_ranges::at(to).or_else(|| pinned_ranges::at(from));
-    let Some(pinned) = pinned.filter(|_| is_wanted(len) && to.abs_diff(from) >= len) else {
+    if !is_wanted(len) || to.abs_diff(from) < len {
+        return false;
+    }
+    let Some(pinned) = pinned_ranges::at(to).or_else(|| pinned_ranges::at(from)) else {
         return false;
     };
     let Some(workers) = workers::started(pinned.device) else {

@@ -2,12 +2,11 @@
 //!
 //! Advice on a part of a mapping splits it, and `mremap` refuses a range that is in several parts.
 
-use core::ffi::c_long;
 use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::Relaxed;
 
-use super::faults::MADV_POPULATE_WRITE;
 use crate::engine::{LEAST_HUGE_TRANSFER, Pages};
+use crate::engine::{MADV_HUGEPAGE, MADV_POPULATE_WRITE};
 use crate::sys;
 
 static HAS_ADVISED: AtomicBool = AtomicBool::new(false);
@@ -28,7 +27,6 @@ pub fn prepare(start: usize, len: usize) -> Pages {
 
 /// Gives the whole range the same advice, if ours may have split it. False if it cannot have.
 pub fn rejoin(start: usize, len: usize) -> bool {
-    const MADV_HUGEPAGE: c_long = 14;
     // SAFETY: this changes no byte.
     HAS_ADVISED.load(Relaxed)
         && sys::keeping_errno(|| unsafe { sys::advise(start, len, MADV_HUGEPAGE) })

@@ -3,21 +3,20 @@
 //! The driver's own pinned memory is a shared mapping, which a forked child reads and writes with its
 //! parent. So is this. A private one would be copied whole at each fork.
 
-use core::ffi::c_long;
+use core::ffi::{c_int, c_long};
 use core::ops::Range;
 use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicBool, AtomicUsize};
 
-use super::faults::MADV_POPULATE_WRITE;
 use super::gpu::Gpu;
 use super::pinned_ranges;
 use crate::driver::Driver;
 use crate::engine::Helpers;
+use crate::engine::{HUGE_PAGE, MADV_POPULATE_WRITE};
 use crate::protocol::event::memory;
 use crate::protocol::functions::Symbol;
 use crate::sys::{self, number};
 
-const HUGE_PAGE: usize = 2 << 20;
 /// Each part is a mapping of its own, since threads that fill one mapping queue for its lock.
 const MOST_PARTS: usize = 32;
 /// A process may have only 65,530 mappings, so beyond this many pins each is one part.
@@ -26,7 +25,7 @@ const MOST_PINS_IN_PARTS: usize = 256;
 const MOST_FAILURES: usize = 3;
 static FAILURES: AtomicUsize = AtomicUsize::new(0);
 /// It makes huge pages of shared memory, which is set to have none by default. It needs Linux 6.1.
-const MADV_COLLAPSE: c_long = 25;
+const MADV_COLLAPSE: c_int = 25;
 
 /// The address of `bytes` of zeros, registered with these flags.
 pub fn pin(gpu: Gpu, helpers: Helpers<'_>, bytes: usize, flags: u32) -> Option<usize> {

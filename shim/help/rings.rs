@@ -1,7 +1,7 @@
 //! The staging rings. Each is made in one context, when a copy first needs it, and ends with that.
 
 use core::cell::UnsafeCell;
-use core::ffi::c_long;
+use core::ffi::c_int;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicBool, AtomicUsize};
 
@@ -106,7 +106,7 @@ pub fn take(gpu: Gpu, bytes: usize) -> Result<Taken, Reason> {
 impl Ring {
     fn new(gpu: Gpu) -> Option<Self> {
         const DISABLE_TIMING: usize = 2;
-        const MADV_DONTFORK: c_long = 10;
+        const MADV_DONTFORK: c_int = 10;
         let (bytes, mut events) = (ring_bytes(), [0usize; FENCES + 1]);
         let helpers = workers::start(gpu)?.for_transfer(bytes);
         let made = events.iter_mut().try_for_each(|event| {

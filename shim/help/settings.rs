@@ -22,7 +22,7 @@ pub fn read() {
     let Some(words) = text(SWITCHES_VARIABLE) else { return };
     let names = [switch::COPIES, switch::PINNING, switch::MEMCPY, switch::VERIFY];
     for (slot, name) in SWITCHES.iter().zip(names) {
-        slot.store(words.split(',').any(|word| word.trim() == name), Relaxed);
+        slot.store(switch::is_among(words, name), Relaxed);
     }
     let defaults = [
         (THREADS_VARIABLE, DEFAULT_THREADS),

@@ -24,6 +24,11 @@ pub mod switch {
     pub const PINNING: &str = "pinning";
     pub const MEMCPY: &str = "memcpy";
     pub const VERIFY: &str = "verify";
+
+    /// Whether a list with commas between its words has this one.
+    pub fn is_among(words: &str, name: &str) -> bool {
+        words.split(',').any(|word| word.trim() == name)
+    }
 }
 
 pub struct Settings {

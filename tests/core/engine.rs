@@ -39,7 +39,7 @@ fn with_rustc_alone_it_builds_cannot_panic_and_copies_in_the_callers_stream() {
     let (_current, api, stream) =
         (gpu.make_current().unwrap(), gpu.driver().api(), gpu.stream().unwrap());
     let (ring, on_gpu) = (gpu.pinned::<u8>(8 * MIB).unwrap(), gpu.alloc::<u8>(data.len()).unwrap());
-    let fences = [(); 8].map(|()| gpu.event(EventFlags::NO_TIMING).unwrap());
+    let fences = [(); request::FENCES].map(|()| gpu.event(EventFlags::NO_TIMING).unwrap());
     let run = |copy: *const c_void, host: &mut [u8], is_upload| {
         let request = Request {
             copy: unsafe { transmute(copy) },

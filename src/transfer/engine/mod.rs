@@ -34,7 +34,11 @@ pub use plan::{Direction, Plan};
 pub use steering::{Pause, Transfer};
 pub use worker_pool::{Helpers, WORKER_NAME, Workers};
 #[allow(unused_imports, reason = "they are for the preloaded library")]
-pub use {memcpy::streaming, os::now, os::read_file, pages::LEAST_HUGE_TRANSFER};
+pub use {
+    memcpy::streaming,
+    os::{now, page_size, read_file},
+    pages::{HUGE_PAGE, LEAST_HUGE_TRANSFER, MADV_HUGEPAGE, MADV_POPULATE_WRITE},
+};
 
 const KIB: usize = 1 << 10;
 const MIB: usize = 1 << 20;

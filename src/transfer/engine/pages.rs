@@ -5,11 +5,11 @@ use core::ptr;
 
 use super::{MIB, os};
 
-const MADV_HUGEPAGE: c_int = 14;
-const MADV_POPULATE_WRITE: c_int = 23;
+pub const MADV_HUGEPAGE: c_int = 14;
+pub const MADV_POPULATE_WRITE: c_int = 23;
 /// Where ordinary pages are larger, faults are few and huge pages are vast.
 const PAGE: usize = 4096;
-pub(super) const HUGE_PAGE: usize = 2 * MIB;
+pub const HUGE_PAGE: usize = 2 * MIB;
 /// A transfer needs enough huge pages for each thread to take its own.
 pub const LEAST_HUGE_TRANSFER: usize = 16 * MIB;
 

@@ -12,6 +12,8 @@ use core::ops::Range;
 use engine::{CpuSet, Direction, FENCES, Link, Pages, Plan, StagedPiece, Transfer, Workers};
 use request::Request;
 
+const _: () = assert!(FENCES == request::FENCES);
+
 #[link(name = "c")]
 #[link(name = "pthread")]
 unsafe extern "C" {

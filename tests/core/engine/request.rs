@@ -4,6 +4,9 @@ use core::ffi::c_void;
 
 pub type Handle = *mut c_void;
 
+/// The engine's own, which is private to the library. preloaded.rs checks that the two agree.
+pub const FENCES: usize = 8;
+
 #[repr(C)]
 pub struct Request {
     /// `cuMemcpyHtoDAsync` or `cuMemcpyDtoHAsync`, `cuEventRecord` and `cuEventQuery`.
@@ -11,7 +14,7 @@ pub struct Request {
     pub record: unsafe extern "C" fn(Handle, Handle) -> u32,
     pub query: unsafe extern "C" fn(Handle) -> u32,
     pub stream: Handle,
-    pub fences: [Handle; 8],
+    pub fences: [Handle; FENCES],
     pub ring: *mut u8,
     pub ring_bytes: usize,
     pub host: *mut u8,

@@ -3,7 +3,6 @@
 pub const IOCTL: u32 = 1;
 pub const MMAP: u32 = 2;
 /// An access to a guarded doorbell page.
-#[cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
 pub const DOORBELL_PAGE: u32 = 3;
 
 /// One event. It has no padding.
@@ -15,6 +14,8 @@ pub struct Record {
     pub thread: u32,
     /// 1 if it was made inside a driver call that has a hook.
     pub in_hook: u32,
+    /// The descriptor of an ioctl.
+    pub descriptor: i64,
     /// Nanoseconds of CLOCK_MONOTONIC.
     pub start: u64,
     pub duration: u64,
@@ -41,6 +42,7 @@ impl Record {
             process: 0,
             thread: 0,
             in_hook: 0,
+            descriptor: 0,
             start: 0,
             duration: 0,
             request: 0,

@@ -1,6 +1,7 @@
 //! The few parts of glibc and Linux that the shim uses. It is built with no crates.
 
 use core::ffi::{CStr, c_char, c_int, c_long, c_void};
+use core::sync::atomic::AtomicU32;
 
 pub use crate::engine::{now, page_size};
 
@@ -31,6 +32,7 @@ pub mod number {
     pub const GETRUSAGE: c_long = 98;
     pub const PRCTL: c_long = 157;
     pub const GETTID: c_long = 186;
+    pub const FUTEX: c_long = 202;
     pub const SCHED_GETAFFINITY: c_long = 204;
     pub const OPENAT: c_long = 257;
     pub const PROCESS_VM_READV: c_long = 310;
@@ -46,6 +48,7 @@ pub mod number {
     pub const IOCTL: c_long = 29;
     pub const MREMAP: c_long = 216;
     pub const MADVISE: c_long = 233;
+    pub const FUTEX: c_long = 98;
     pub const NANOSLEEP: c_long = 101;
     pub const RT_SIGPROCMASK: c_long = 135;
     pub const GETRUSAGE: c_long = 165;
@@ -179,6 +182,44 @@ pub fn page_faults() -> PageFaults {
 pub fn sleep(nanoseconds: u32) {
     // SAFETY: this is one timespec, and the time that is left is not asked for.
     unsafe { syscall(number::NANOSLEEP, &[0, i64::from(nanoseconds)], 0usize) };
+}
+
+/// Sleeps until `word` is woken, unless it has changed. It may be shared with another process.
+pub fn sleep_while(word: &AtomicU32, value: u32, nanoseconds: u32) {
+    const WAIT: c_long = 0;
+    let timeout = [0, i64::from(nanoseconds)];
+    // SAFETY: the kernel reads the word and one timespec.
+    unsafe { syscall(number::FUTEX, word, WAIT, c_long::from(value), &timeout) };
+}
+
+pub fn wake(word: &AtomicU32) {
+    const WAKE: c_long = 1;
+    // SAFETY: the kernel uses only the word's address.
+    unsafe { syscall(number::FUTEX, word, WAKE, 1usize) };
+}
+
+/// Gives the mask that this thread had, with a bit for each signal from 1.
+fn change_signal_mask(how: c_long, mask: u64) -> u64 {
+    let mut before = 0u64;
+    // SAFETY: both sets are of the size that is given.
+    unsafe { syscall(number::RT_SIGPROCMASK, how, &mask, &mut before, 8usize) };
+    before
+}
+
+const SIG_BLOCK: c_long = 0;
+
+#[cfg(target_arch = "x86_64")]
+pub fn blocked_signals() -> u64 {
+    change_signal_mask(SIG_BLOCK, 0)
+}
+
+/// Holds back every signal until `work` is done. If it faults, the process ends.
+pub fn without_signals<T>(work: impl FnOnce() -> T) -> T {
+    const SIG_SETMASK: c_long = 2;
+    let before = change_signal_mask(SIG_BLOCK, u64::MAX);
+    let result = work();
+    change_signal_mask(SIG_SETMASK, before);
+    result
 }
 
 /// `text`, cut short or padded with zeros.

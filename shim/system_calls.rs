@@ -6,6 +6,7 @@ use core::mem::transmute;
 use core::ptr::null_mut;
 use core::sync::atomic::{AtomicPtr, Ordering::Relaxed};
 
+use crate::doorbell::forget_guards;
 use crate::record::{self, Record};
 use crate::sys::{self, number};
 use crate::{argument, help, loader, node, report};
@@ -47,6 +48,7 @@ pub unsafe extern "C" fn ioctl(fd: c_int, request: c_ulong, argument: usize) -> 
     };
     if let Some(node) = node {
         report_call(record::IOCTL, node, start, result < 0, |record| {
+            record.descriptor = fd.into();
             record.request = request as u32;
             record.address = argument as u64;
             record.length = argument::copy(record) as u64;
@@ -154,11 +156,6 @@ pub unsafe extern "C" fn munmap(address: usize, length: usize) -> c_int {
         }
     }
 }
-
-#[cfg(target_arch = "x86_64")]
-use crate::doorbell::forget_guards;
-#[cfg(not(target_arch = "x86_64"))]
-fn forget_guards(_address: usize, _length: usize) {}
 
 /// Reports a call that has just returned, and leaves errno as the call left it.
 #[inline(never)]

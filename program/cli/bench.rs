@@ -70,6 +70,7 @@ pub fn run(args: &Args, common: &Common) -> Outcome {
     }
     args.views.check(Vec::new(), common)?;
     let steps = steps(&settings);
-    measure(&open_gpu(common)?, settings, args.limits.sampler(Turns::default()), steps)?
+    let gpu = open_gpu(common).map_err(|failure| failure.or_see("doorbell report --bundled"))?;
+    measure(&gpu, settings, args.limits.sampler(Turns::default()), steps)?
         .finish(&args.views, common)
 }

@@ -30,6 +30,14 @@ impl Failure {
         Self { status: 3, message: message.to_string() }
     }
 
+    /// Adds `command`, which shows a recording, to the failure that there is no GPU.
+    pub fn or_see(mut self, command: &str) -> Self {
+        if self.status == 3 {
+            self.message += &format!("\n`{command}` shows what another machine measured.");
+        }
+        self
+    }
+
     pub fn report(self) -> ExitCode {
         notice(format_args!("doorbell: {}", self.message));
         ExitCode::from(self.status)

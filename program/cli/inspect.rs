@@ -4,9 +4,9 @@ use std::fmt::Display;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use super::Common;
 use super::failure::{Failure, Outcome, notice, print, print_json};
 use super::outputs;
+use super::{Common, RECORDED};
 use crate::report::files;
 use doorbell_machine::Machine;
 use doorbell_machine::diagnosis::{Diagnosis, Observed, diagnose};
@@ -22,10 +22,15 @@ pub struct Args {
     /// Also copy the files that were read into this new folder, without serial numbers
     #[arg(long, value_name = "FOLDER")]
     save: Option<PathBuf>,
+    /// Describe the machine of the bundled recording
+    #[arg(long, conflicts_with_all = ["from", "save"])]
+    recorded: bool,
 }
 
 #[derive(serde::Serialize)]
 struct Output {
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    recorded: bool,
     #[serde(flatten)]
     machine: Machine,
     #[serde(flatten)]
@@ -45,6 +50,7 @@ pub fn run(args: &Args, common: &Common) -> Outcome {
         common.json,
     )?;
     let machine = match args.from.as_deref() {
+        None if args.recorded => recorded_machine()?,
         None => read_tree(&Tree::live(), save)?,
         Some(path) if path.as_os_str() != "-" && path.is_dir() => {
             read_tree(&Tree::open(path).map_err(|error| cannot_read(path, error))?, save)?
@@ -53,11 +59,21 @@ pub fn run(args: &Args, common: &Common) -> Outcome {
     };
     let diagnosis = diagnose(&machine, &Observed::default());
     if common.json {
-        print_json(&Output { machine, diagnosis })?;
-    } else {
-        print(&(machine_text(&machine) + &diagnosis_text(&diagnosis)))?;
+        print_json(&Output { recorded: args.recorded, machine, diagnosis })?;
+        return Ok(ExitCode::SUCCESS);
+    }
+    let banner = if args.recorded { RECORDED } else { "" };
+    print(&format!("{banner}{}{}", machine_text(&machine), diagnosis_text(&diagnosis)))?;
+    if args.from.is_none() && machine.gpus.is_empty() && machine.tegra.is_none() {
+        notice("`doorbell inspect --recorded` shows a machine that has a GPU.");
     }
     Ok(ExitCode::SUCCESS)
+}
+
+fn recorded_machine() -> Result<Machine, Failure> {
+    let run = files::bundled_run().map_err(Failure::check)?;
+    run.hardware
+        .ok_or_else(|| Failure::check("the bundled recording does not describe its machine"))
 }
 
 fn read_tree(tree: &Tree, save: Option<&Path>) -> Result<Machine, Failure> {

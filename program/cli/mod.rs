@@ -22,6 +22,9 @@ use clap::{Parser, Subcommand};
 
 use failure::Failure;
 
+/// It heads whatever is shown of a bundled recording that is not a run.
+const RECORDED: &str = "RECORDED on another machine. Nothing below ran here.\n\n";
+
 #[derive(Parser)]
 #[command(
     version,
@@ -55,7 +58,7 @@ enum Command {
     Bench(bench::Args),
     /// Show the GPUs, their links and what stands between them and the CPU
     Inspect(inspect::Args),
-    /// Run one small operation and show what the driver did for it
+    /// Show what the driver does for one small operation, or for your own program's calls
     Explain(explain::Args),
     /// Find what any CUDA program loses in talking to the GPU: the line, the cause and the saving
     Trace(trace::Args),

@@ -37,7 +37,13 @@ pub const TRACE_REPORT: Kind = Kind {
             || has_fields(head, "{", &["\"ioctls\":{", "\"mmaps\":{"])
     },
 };
-
+pub const EXPLANATION: Kind = Kind {
+    name: "a report of `doorbell explain`",
+    matches: |head| {
+        text(head).starts_with("doorbell explain:")
+            || has_fields(head, "{\"recorded\":", &["\"command\":"])
+    },
+};
 pub const RUN_SUMMARY: Kind = Kind {
     name: "a summary of `doorbell run`",
     matches: |head| {

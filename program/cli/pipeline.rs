@@ -4,12 +4,14 @@ mod user_kernel;
 mod watchdog;
 
 use std::path::PathBuf;
+use std::process::ExitCode;
 use std::time::Duration;
 
 use super::Common;
 use super::failure::{Failure, Outcome};
 use super::measure::{Measured, Step, measure, open_gpu, parse_size};
 use super::outputs::input;
+use super::report::BUNDLED;
 use super::views::Views;
 use crate::lab::harness::Settings;
 use crate::lab::machine::empty_run;
@@ -18,6 +20,7 @@ use crate::lab::pipeline::options::{Mode, Options};
 use crate::lab::pipeline::room::check_memory;
 use crate::lab::pipeline::{schedule, transpose};
 use crate::lab::{self};
+use crate::report::files;
 use doorbell::measure::Turns;
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -26,6 +29,14 @@ enum WorkloadKind {
     Array,
     /// A square matrix of floats, frame after frame
     Transpose,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Recording {
+    /// This program's run of the workload
+    Rust,
+    /// The array's modes in plain CuPy, with the trap of its default stream
+    Cupy,
 }
 
 #[derive(clap::Args)]
@@ -41,6 +52,10 @@ pub struct Args {
     /// The rows and columns of transpose's matrix [default: 4096]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=1 << 20))]
     side: Option<u32>,
+    /// Show a bundled recording, and measure nothing
+    #[arg(long, value_name = "OF", conflicts_with_all = ["samples", "side"])]
+    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "rust")]
+    recorded: Option<Recording>,
     #[command(flatten)]
     views: Views,
     #[command(flatten)]
@@ -113,14 +128,36 @@ impl Args {
     }
 
     fn views(&self) -> Views {
-        Views { timeline: self.array.chrome.clone(), ..self.views.clone() }
+        let (timeline, stand_in) = (self.array.chrome.clone(), self.recorded.is_some());
+        Views { timeline, stand_in, ..self.views.clone() }
     }
+}
+
+fn show_recording(recording: Recording, args: &Args, common: &Common) -> Outcome {
+    if args.array != (ArrayArgs { chrome: args.array.chrome.clone(), ..ArrayArgs::default() }) {
+        return Err(Failure::input(
+            "--recorded measures nothing, so of the array's options it takes only --chrome",
+        ));
+    }
+    let run = match (recording, args.workload) {
+        (Recording::Rust, WorkloadKind::Array) => files::bundled_pipeline(),
+        (Recording::Rust, WorkloadKind::Transpose) => files::bundled_transpose(),
+        (Recording::Cupy, WorkloadKind::Array) => files::bundled_cupy_pipeline(),
+        (Recording::Cupy, WorkloadKind::Transpose) => {
+            return Err(Failure::input("the recording of CuPy is of the array workload"));
+        }
+    };
+    let runs = [(BUNDLED.to_owned(), run.map_err(Failure::check)?)];
+    args.views().show(&runs, common).map(|()| ExitCode::SUCCESS)
 }
 
 pub fn run(args: &Args, common: &Common) -> Outcome {
     args.check(common)?;
+    if let Some(recording) = args.recorded {
+        return show_recording(recording, args, common);
+    }
     let source = args.array.kernel.as_deref().map(user_kernel::Source::read).transpose()?;
-    let gpu = open_gpu(common)?;
+    let gpu = open_gpu(common).map_err(|failure| failure.or_see("doorbell pipeline --recorded"))?;
     let mut options = args.array.options();
     let side = args.side.unwrap_or(4096) as usize;
     match args.workload {

@@ -22,8 +22,11 @@ pub struct Args {
     views: Views,
 }
 
+/// What stands for a recording where a run has its file's name.
+pub const BUNDLED: &str = "the bundled recording";
+
 pub fn bundled() -> Result<(String, Run), Failure> {
-    Ok(("the bundled recording".into(), bundled_run().map_err(Failure::check)?))
+    Ok((BUNDLED.into(), bundled_run().map_err(Failure::check)?))
 }
 
 pub fn run(args: &Args, common: &Common) -> Outcome {

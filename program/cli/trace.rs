@@ -2,12 +2,13 @@
 
 use std::ffi::OsString;
 use std::path::PathBuf;
+use std::process::ExitCode;
 use std::time::Duration;
 
 use super::explain::Reading;
-use super::failure::{Failure, Outcome, json};
+use super::failure::{Failure, Outcome, json, print};
 use super::outputs::{self, cannot_write};
-use super::{Common, around, trace_rates};
+use super::{Common, RECORDED, around, trace_rates};
 use crate::lab::watch::busy_gpus;
 use crate::report::{driver_split, html};
 use crate::trace::calls::ranks::Seat;
@@ -37,10 +38,13 @@ pub struct Args {
     /// The saved run to work out savings by [default: doorbell-run.json, or else the link]
     #[arg(long, value_name = "RUN.json")]
     rates: Option<PathBuf>,
+    /// Show the bundled report of a flawed PyTorch training loop, and run nothing
+    #[arg(long, exclusive = true)]
+    recorded: bool,
     #[command(flatten)]
     reading: Reading,
     /// The program and its arguments
-    #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
+    #[arg(required_unless_present = "recorded", trailing_var_arg = true, value_name = "COMMAND")]
     command: Vec<OsString>,
 }
 
@@ -57,6 +61,9 @@ fn parse_seconds(text: &str) -> Result<Duration, &'static str> {
 }
 
 pub fn run(args: &Args, common: &Common) -> Outcome {
+    if args.recorded {
+        return show_recording(common);
+    }
     let seat = Seat::find();
     let files = Files::check(args, common, &seat)?;
     let rates = trace_rates::find(args.rates.as_deref())?;
@@ -100,6 +107,14 @@ pub fn run(args: &Args, common: &Common) -> Outcome {
     let ours: Vec<_> = failures.map(Failure::report).collect();
 
     Ok(around::end(program.or_else(Traced::wait).map_err(lost)?, &ours))
+}
+
+fn show_recording(common: &Common) -> Outcome {
+    if common.json {
+        return Err(Failure::input("the recording of `trace` is text, and has no JSON"));
+    }
+    print(&format!("{RECORDED}{}", include_str!("../../recordings/trace.txt")))?;
+    Ok(ExitCode::SUCCESS)
 }
 
 fn neighbours_note() -> Option<String> {

@@ -1,10 +1,11 @@
-//! Reading a user's file within a limit, and the run that is built into the program.
+//! Reading a user's file within a limit, and the runs that are built into the program.
 
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
 use doorbell_run::Run;
+use doorbell_run::figures::pipeline;
 
 /// The most that any input file may hold.
 pub const INPUT_LIMIT: u64 = 64 << 20;
@@ -31,6 +32,28 @@ pub fn read_run(path: &Path) -> Result<Run, String> {
 
 /// The real run that is built into the program.
 pub fn bundled_run() -> Result<Run, String> {
-    Run::parse(include_bytes!("../../recordings/run.json"))
-        .map(|run| Run { recording: true, ..run })
+    recorded(include_bytes!("../../recordings/run.json"))
+}
+
+/// What `doorbell pipeline` measures of that run.
+pub fn bundled_pipeline() -> Result<Run, String> {
+    let mut run =
+        Run { hardware: None, diagnosis: None, driver_split: Vec::new(), ..bundled_run()? };
+    run.results.measurements.retain(|found| pipeline::FAMILY.has(&found.id));
+    run.results.derived.retain(|found| pipeline::FAMILY.has(&found.id));
+    run.results.skipped.retain(|found| pipeline::FAMILY.has(&found.id));
+    Ok(run)
+}
+
+pub fn bundled_transpose() -> Result<Run, String> {
+    recorded(include_bytes!("../../recordings/transpose.json"))
+}
+
+/// python/examples/cupy_pipeline.py's.
+pub fn bundled_cupy_pipeline() -> Result<Run, String> {
+    recorded(include_bytes!("../../recordings/cupy-pipeline.json"))
+}
+
+fn recorded(file: &[u8]) -> Result<Run, String> {
+    Run::parse(file).map(|run| Run { recording: true, ..run })
 }

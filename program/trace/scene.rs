@@ -23,10 +23,18 @@ pub enum Scene {
     CopyPageable,
     /// Upload 1 KiB
     CopySmall,
-    /// Launch an empty kernel
+    /// Fill device memory with one byte
+    Memset,
+    /// Launch a kernel with an odd grid and two arguments
     Launch,
+    /// Load a module, and launch one of its kernels for the first time
+    FirstLaunch,
     /// Launch a graph of 100 empty kernels
     Graph,
+    /// Change an argument of a graph's kernel, and launch the graph again
+    GraphUpdate,
+    /// Order two streams with an event
+    Event,
     /// Wait for a copy by spinning
     WaitSpin,
     /// Wait for a copy by sleeping

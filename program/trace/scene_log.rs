@@ -4,23 +4,24 @@ pub use doorbell_decode::ring::Channel;
 use serde::{Deserialize, Serialize};
 
 use super::scene::Scene;
+use super::version::caveats;
+use doorbell_decode::arguments::Parameter;
+use doorbell_decode::tables::Branch;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct SceneLog {
     pub scene: Scene,
     pub gpu: Option<String>,
-    /// The kernel driver's version.
-    pub driver: Option<String>,
-    /// The branch whose tables apply, if it is a known one.
-    pub branch: Option<u32>,
-    /// Every GPU device node that the process used.
-    pub nodes: Vec<String>,
-    pub channels: Vec<Channel>,
+    #[serde(flatten)]
+    pub setup: Setup,
     /// The scene's own memory.
     pub buffers: Vec<Region>,
     /// The process's shared mappings, named by their files.
     pub mappings: Vec<Region>,
     pub calls: Vec<Call>,
+    /// The first launch of the graph that the calls launch again.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub graph_upload: Option<Watched>,
     /// Timed loads, in the `bar` scene.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub loads: Vec<Load>,
@@ -31,21 +32,40 @@ pub struct SceneLog {
 
 impl SceneLog {
     pub fn empty(scene: Scene) -> Self {
-        let (gpu, driver, branch, nodes, channels) = Default::default();
-        let (buffers, mappings, calls, loads, results) = Default::default();
-        Self {
-            scene,
-            gpu,
-            driver,
-            branch,
-            nodes,
-            channels,
-            buffers,
-            mappings,
-            calls,
-            loads,
-            results,
-        }
+        let (gpu, setup, buffers, mappings) = Default::default();
+        let (calls, graph_upload, loads, results) = Default::default();
+        Self { scene, gpu, setup, buffers, mappings, calls, graph_upload, loads, results }
+    }
+}
+
+/// What was learnt of the driver in one process.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Setup {
+    /// The kernel driver's version.
+    pub driver: Option<String>,
+    /// The branch whose tables apply, if any do.
+    pub branch: Option<u32>,
+    /// What showed that a newer driver's layouts are not those of the tables.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub misfit: Option<String>,
+    /// Every GPU device node that the process used.
+    pub nodes: Vec<String>,
+    pub channels: Vec<Channel>,
+}
+
+impl Setup {
+    pub fn branch(&self) -> Option<Branch> {
+        self.branch.and_then(Branch::new)
+    }
+
+    /// The branch, if it is not the driver's own.
+    pub fn assumed_branch(&self) -> Option<u32> {
+        self.branch.filter(|_| self.driver.as_deref().and_then(Branch::of_version).is_none())
+    }
+
+    pub fn caveats(&self) -> Vec<String> {
+        let nodes = self.nodes.iter().map(String::as_str);
+        caveats(nodes, self.driver.as_deref(), self.branch(), self.misfit.as_deref())
     }
 }
 
@@ -62,20 +82,36 @@ impl Region {
     }
 }
 
-/// One call into the driver, and what it set off.
+/// One call of a scene.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Call {
     pub name: String,
-    /// How long the watched run took.
-    pub watched_seconds: f64,
     pub cost: Cost,
     /// Whether `cost` is from other runs, as it is for any call that can be repeated.
     pub cost_is_unwatched: bool,
+    #[serde(flatten)]
+    pub watched: Watched,
+}
+
+/// What a call into the driver set off.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Watched {
+    /// How long it took, less the time spent watching.
+    pub watched_seconds: f64,
     /// Whether every channel's ring could be read.
     pub rings_read: bool,
     /// Whether every doorbell page was guarded.
     pub doorbells_guarded: bool,
     pub events: Vec<SceneEvent>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub kernel: Option<Kernel>,
+}
+
+/// The kernel that a call launches, as far as the driver tells.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Kernel {
+    pub name: Option<String>,
+    pub parameters: Vec<Parameter>,
 }
 
 /// What a call cost the calling thread.
@@ -131,6 +167,15 @@ pub enum SceneEvent {
     Register { at: u64, offset: u64, stored: Option<u32> },
 }
 
+impl SceneEvent {
+    pub fn at(&mut self) -> Option<&mut u64> {
+        match self {
+            Self::Ioctl { at, .. } | Self::Mmap { at, .. } | Self::Register { at, .. } => Some(at),
+            Self::Entry { at, .. } => at.as_mut(),
+        }
+    }
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Load {
     pub memory: String,
@@ -144,25 +189,4 @@ pub struct StepResult {
     pub step: String,
     /// `None` for success.
     pub error: Option<String>,
-}
-
-/// Bytes as a string of hex digits.
-pub mod hex {
-    use serde::de::Error;
-    use serde::{Deserialize, Deserializer, Serializer};
-
-    pub fn digits(bytes: &[u8]) -> String {
-        bytes.iter().map(|byte| format!("{byte:02x}")).collect()
-    }
-
-    pub fn serialize<S: Serializer>(bytes: &[u8], serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_str(&digits(bytes))
-    }
-
-    pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<u8>, D::Error> {
-        let text = String::deserialize(from)?;
-        let byte = |i| u8::from_str_radix(text.get(i..i + 2)?, 16).ok();
-        let bytes: Option<_> = (0..text.len()).step_by(2).map(byte).collect();
-        bytes.ok_or_else(|| D::Error::custom("expected pairs of hex digits"))
-    }
 }

@@ -113,7 +113,7 @@ pub fn can_preload_from(folder: &Path) -> bool {
 unsafe impl bytemuck::Zeroable for Record {}
 // SAFETY: it is `repr(C)` and made of integers only; its size, below, leaves no room for padding.
 unsafe impl bytemuck::Pod for Record {}
-const _: () = assert!(size_of::<Record>() == 6 * 4 + 4 * 8 + 64 + 64 + 128);
+const _: () = assert!(size_of::<Record>() == 6 * 4 + 5 * 8 + 64 + 64 + 128);
 
 impl Record {
     /// The device node. Jetson's anonymous ones lose the descriptor's number that ends their name.

@@ -3,7 +3,7 @@
 use std::fs;
 
 use doorbell_decode::hello;
-use doorbell_decode::ioctl::Driver;
+use doorbell_decode::ioctl::{Driver, Ioctl};
 use doorbell_decode::tables::Branch;
 
 #[derive(Clone, Debug, Default)]
@@ -11,6 +11,9 @@ pub struct Version {
     text: Option<String>,
     branch: Option<Branch>,
     assumed: Option<Branch>,
+    /// The newest branch, for a driver that is newer still, until something does not fit it.
+    guessed: Option<Branch>,
+    misfit: Option<String>,
     asked_linux: bool,
 }
 
@@ -30,8 +33,23 @@ impl Version {
         }
         if let Some(text) = found {
             self.branch = Branch::of_version(&text);
+            self.guessed = Branch::before(&text).filter(|_| self.misfit.is_none());
             self.text = Some(text);
         }
+        if let Some(name) = self.guessed.and_then(|branch| Ioctl::misfit(node, request, branch)) {
+            self.doubt(&format!("{name} has an argument of another size"));
+        }
+    }
+
+    /// Gives up tables that were only guessed to fit. Any others stand.
+    pub fn doubt(&mut self, why: &str) {
+        if self.assumed.is_none() && self.guessed.take().is_some() {
+            self.misfit = Some(why.to_owned());
+        }
+    }
+
+    pub fn misfit(&self) -> Option<&str> {
+        self.misfit.as_deref()
     }
 
     pub fn text(&self) -> Option<&str> {
@@ -39,7 +57,7 @@ impl Version {
     }
 
     pub fn branch(&self) -> Option<Branch> {
-        self.branch.or(self.assumed)
+        self.branch.or(self.assumed).or(self.guessed)
     }
 }
 
@@ -59,6 +77,7 @@ pub fn caveats<'a>(
     nodes: impl IntoIterator<Item = &'a str>,
     version: Option<&str>,
     branch: Option<Branch>,
+    misfit: Option<&str>,
 ) -> Vec<String> {
     let drivers: Vec<_> = nodes.into_iter().map(Driver::of).collect();
     let mut notes = Vec::new();
@@ -72,11 +91,20 @@ pub fn caveats<'a>(
     if drivers.contains(&Driver::ResourceManager) && version.and_then(Branch::of_version).is_none()
     {
         let driver = version.map_or("this driver".to_owned(), |text| format!("driver {text}"));
-        notes.push(match branch {
-            Some(branch) => {
+        let newest = Branch::newest().number();
+        notes.push(match (branch, misfit) {
+            (Some(_), _) if branch == version.and_then(Branch::before) => format!(
+                "Assumed: {driver} is newer than the tables, and is read with branch {newest}'s. A \
+                 name may have changed since."
+            ),
+            (Some(branch), _) => {
                 format!("As asked, {driver} is read with branch {}'s tables.", branch.number())
             }
-            None => format!(
+            (None, Some(misfit)) => format!(
+                "Branch {newest}'s tables do not fit {driver}: {misfit}. So its ioctls are shown \
+                 raw. --assume-branch reads them with a branch's tables all the same."
+            ),
+            (None, None) => format!(
                 "The tables were not checked against {driver}, so its ioctls are shown raw. \
                  --assume-branch reads them with another branch's."
             ),

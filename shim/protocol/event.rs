@@ -10,6 +10,11 @@ pub const SITE: u32 = 3;
 pub const KERNEL: u32 = 4;
 /// A call that the thread jumped out of: its function's place in the table, in eight bytes.
 pub const ABANDONED: u32 = 5;
+/// The thread waits for `doorbell explain`: see [`pause`](super::pause).
+pub const PAUSE: u32 = 6;
+/// The parameters of the kernel that the thread has just launched. Each is eight bytes: its offset
+/// in the upper half, and its size in the lower.
+pub const PARAMETERS: u32 = 7;
 
 #[derive(Clone, Copy)]
 #[repr(C)]
@@ -51,6 +56,8 @@ pub mod flag {
     pub const DRAINED: u8 = 8;
     /// It was made under `doorbell run`.
     pub const HELPED: u8 = 16;
+    /// `doorbell explain` has picked it.
+    pub const PICKED: u8 = 32;
 }
 
 /// One call of a driver function. Times are nanoseconds of CLOCK_MONOTONIC. It has no padding.

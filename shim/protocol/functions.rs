@@ -304,6 +304,12 @@ impl Function {
         self.c_name.as_ptr().cast()
     }
 
+    /// Whether it may write a graph's descriptors to the GPU.
+    pub fn sends_a_graph(&self) -> bool {
+        ["cuGraphLaunch", "cuGraphUpload", "cuGraphInstantiateWithParams"]
+            .contains(&self.base_name())
+    }
+
     /// Its name in NVIDIA's manual, with no suffix for the version or the stream.
     pub fn base_name(&self) -> &'static str {
         self.name().split('_').next().unwrap_or_default()

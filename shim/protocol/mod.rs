@@ -5,6 +5,7 @@
 pub mod functions;
 pub mod event;
 pub mod help;
+pub mod pause;
 pub mod rings;
 pub mod role;
 mod words;

@@ -8,6 +8,7 @@ use core::ffi::CStr;
 use core::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};
 
 use super::functions;
+use super::pause::{Mailbox, Picks};
 
 /// The environment variable that names the file.
 pub const PATH_VARIABLE: &CStr = c"DOORBELL_TRACE_RINGS";
@@ -38,6 +39,8 @@ pub mod phase {
     pub const WAITING: u32 = 0;
     pub const RECORDING: u32 = 1;
     pub const OVER: u32 = 2;
+    /// The reader is `doorbell explain`.
+    pub const EXPLAINING: u32 = 3;
 }
 
 /// The values of [`Shared::states`]. A writer takes a ring from `FREE` on to `CLOSED`, and the
@@ -55,6 +58,7 @@ pub struct Shared {
     /// Events that found no room.
     pub lost: CacheLine<AtomicU64>,
     pub states: [AtomicU32; RINGS],
+    pub picks: Picks,
 }
 
 #[repr(C)]
@@ -73,6 +77,7 @@ pub struct Ring {
     pub getters: [GetterTally; functions::COUNT],
     pub passes: Passes,
     bytes: UnsafeCell<[u8; RING_BYTES]>,
+    pub mailbox: Mailbox,
 }
 
 /// The call that a thread is in. Its event is only sent once it has returned.
@@ -96,7 +101,8 @@ pub struct GetterTally {
 #[repr(C, align(128))]
 pub struct CacheLine<T>(pub T);
 
-// SAFETY: `written` and `read` give each of the bytes to one side at a time.
+// SAFETY: `written` and `read` give each of the bytes to one side at a time, and its state does
+// that for the mailbox.
 unsafe impl Sync for Ring {}
 
 impl Ring {

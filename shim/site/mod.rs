@@ -41,6 +41,18 @@ impl Sites {
         if matches!(role, Role::Resolve | Role::FindKernel | Role::RecordEvent | Role::Other) {
             return 0;
         }
+        self.find_within(writer, invocation, Some(call))
+    }
+
+    /// The id of any call's site, however long it takes to find.
+    pub fn find_at_any_cost(&self, writer: &Writer, invocation: &Invocation) -> u64 {
+        self.find_within(writer, invocation, None)
+    }
+
+    /// With a `call`, a native stack is unwound only if there is time for that.
+    #[inline(always)]
+    fn find_within(&self, writer: &Writer, invocation: &Invocation, call: Option<&Call>) -> u64 {
+        let role = invocation.function.role;
         if let Some(site) = self.python.find(writer, &self.scratch, invocation) {
             if role.launches() && LAST_PYTHON_LAUNCH.load(Relaxed) != site {
                 LAST_PYTHON_LAUNCH.store(site, Relaxed);

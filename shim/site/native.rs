@@ -60,7 +60,7 @@ impl Cache {
         writer: &Writer,
         scratch: &Scratch,
         invocation: &Invocation,
-        call: &Call,
+        call: Option<&Call>,
     ) -> u64 {
         let caller = mix(invocation.caller.stack() as u64, invocation.caller.resume() as u64);
         // Many lines of one function reach the driver by the same frames, with different kernels.
@@ -71,7 +71,8 @@ impl Cache {
         if let Some(entry) = set.iter().filter(|entry| entry.key.get() == key).find(holds) {
             return entry.site.get();
         }
-        if self.paid_until.get() > call.end + SHARE * BURST && call.end - call.start < SLOW_CALL {
+        let is_owing = |call: &Call| self.paid_until.get() > call.end + SHARE * BURST;
+        if call.is_some_and(|call| is_owing(call) && call.end - call.start < SLOW_CALL) {
             return 0;
         }
 

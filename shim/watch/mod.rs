@@ -1,9 +1,9 @@
 //! Records a program's driver calls and system calls for `doorbell trace`.
 
-mod describe;
+pub mod describe;
 mod getters;
 mod inside;
-mod kernels;
+pub mod kernels;
 mod memory;
 mod probe;
 pub mod sent;
@@ -13,10 +13,11 @@ pub mod writer;
 
 use crate::hooks::Invocation;
 use crate::protocol::event::{self, Call, Plain};
+use crate::protocol::functions::Function;
 use crate::protocol::rings::phase;
 use crate::protocol::role::{Resource, Role};
-use crate::record::Record;
-use crate::{caller, driver, sys};
+use crate::record::{DOORBELL_PAGE, Record};
+use crate::{caller, driver, explain, sys};
 use thread::Thread;
 
 /// Runs `perform`, and records it if a trace is under way.
@@ -26,6 +27,7 @@ pub fn driver_call(invocation: &Invocation, perform: impl FnOnce() -> u32) -> u3
     let is_wanted = match session::phase() {
         phase::RECORDING => true,
         phase::WAITING => explains_later_calls(role),
+        phase::EXPLAINING => return explain::driver_call(invocation, perform),
         _ => false,
     };
     // A call inside another is the same call, on its way through another preloaded library.
@@ -81,7 +83,15 @@ pub fn system_call(record: &mut Record) {
     // The ioctls of start-up tell the driver's version, so they are sent before recording begins.
     let Some(thread) = session::is_wanted().then(Thread::current).flatten() else { return };
     let inside = thread.inside.function();
-    record.call = inside.map_or_else(caller::driver_call, |it| sys::padded(it.name().as_bytes()));
+    // A doorbell is reported from a signal handler, whose stack may be too small to unwind on.
+    if record.kind != DOORBELL_PAGE {
+        let name = |it: &Function| sys::padded(it.name().as_bytes());
+        record.call = inside.map_or_else(caller::driver_call, name);
+    }
     record.in_hook = inside.is_some().into();
-    thread.writer.send(event::SYSTEM_CALL, [record.bytes()]);
+    if session::is_explaining() {
+        explain::system_call(thread, record);
+    } else {
+        thread.writer.send(event::SYSTEM_CALL, [record.bytes()]);
+    }
 }

@@ -50,6 +50,10 @@ pub fn is_wanted() -> bool {
     phase() != phase::OVER
 }
 
+pub fn is_explaining() -> bool {
+    shared().is_some_and(|shared| shared.phase.load(Relaxed) == phase::EXPLAINING)
+}
+
 pub fn rank_plus_one() -> u32 {
     RANK.load(Relaxed)
 }

@@ -7,6 +7,7 @@ use core::sync::atomic::Ordering::Relaxed;
 use super::inside::Inside;
 use super::probe::Probe;
 use super::writer::Writer;
+use crate::explain::{self, Explained};
 use crate::site::Sites;
 use crate::sys;
 
@@ -18,6 +19,7 @@ pub struct Thread {
     pub writer: Writer,
     pub probe: Probe,
     pub sites: Sites,
+    pub explained: Explained,
 }
 
 type Hook = Option<extern "C" fn()>;
@@ -63,6 +65,7 @@ impl Thread {
 extern "C" fn end(thread: *mut c_void) {
     // SAFETY: this is the thread's mapping, and its key no longer leads there.
     unsafe {
+        (*thread.cast::<Thread>()).explained.leave();
         (*thread.cast::<Thread>()).writer.close();
         sys::unmap(thread as usize, size_of::<Thread>());
     }
@@ -70,6 +73,8 @@ extern "C" fn end(thread: *mut c_void) {
 
 extern "C" fn after_fork() {
     crate::capture::forget_other_threads();
+    crate::doorbell::after_fork();
+    explain::forget_other_threads(Thread::existing().map(|thread| &thread.explained));
     if let Some(thread) = Thread::existing() {
         thread.writer.leave_to_parent();
     }

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
+use crate::seen::{effects, items, pointers, steps};
 use crate::{json_of, support};
 
 fn explain(scene: &str) -> Value {
@@ -14,20 +15,6 @@ fn explain(scene: &str) -> Value {
     let seen = json_of(&mut command);
     assert_eq!(seen["recorded"], !support::on_real_gpu());
     seen
-}
-
-fn items(list: &Value) -> &[Value] {
-    list.as_array().map_or(&[], Vec::as_slice)
-}
-
-fn steps<'a>(seen: &'a Value, kind: &str) -> Vec<&'a Value> {
-    let all = items(&seen["calls"]).iter().flat_map(|call| items(&call["steps"]));
-    all.filter(|step| step["step"] == kind).collect()
-}
-
-fn effects<'a>(seen: &'a Value, kind: &str) -> Vec<&'a Value> {
-    let methods = steps(seen, "entry").into_iter().flat_map(|e| items(&e["commands"]["methods"]));
-    methods.flat_map(|method| items(&method["effects"])).filter(|e| e["effect"] == kind).collect()
 }
 
 fn buffer(seen: &Value, name: &str) -> u64 {
@@ -46,6 +33,10 @@ fn a_pinned_copys_descriptor_holds_our_pointers_and_length() {
     });
     assert_eq!(effects(&seen, "copy"), [&copy]);
     assert!(!effects(&seen, "fence").is_empty());
+    let methods = items(&steps(&seen, "entry")[0]["commands"]["methods"]);
+    let start = methods.iter().find(|method| method["name"] == "LAUNCH_DMA").unwrap();
+    assert_eq!(start["flags"][0]["field"], "DATA_TRANSFER_TYPE");
+    assert!(start["flags"][0]["name"].as_str().unwrap().ends_with("PIPELINED"));
     assert_eq!(seen["counts"]["ioctls"], 0);
     assert_eq!(steps(&seen, "doorbell")[0]["channel"], steps(&seen, "entry")[0]["channel"]);
 }
@@ -84,6 +75,58 @@ fn a_launch_and_a_graph_take_no_ioctl_and_one_doorbell() {
         assert_eq!(seen["counts"]["doorbells"], 1, "{scene}");
         assert!(!effects(&seen, "launch").is_empty(), "{scene}");
     }
+}
+
+#[test]
+fn a_launchs_descriptor_holds_our_grid_and_points_at_our_arguments() {
+    let seen = explain("launch");
+    let launch = &seen["launch"];
+    assert_eq!(json!([launch["grid"], launch["block"]]), json!([[7, 5, 3], [11, 3, 2]]));
+    assert!((4096..=4096 + 1024).contains(&launch["shared_bytes"].as_u64().unwrap()), "{launch}");
+    assert_eq!(pointers(launch), [("your device buffer", 0)]);
+    assert_eq!(launch["arguments"][1]["bytes"], "eeffc000");
+    assert_eq!(launch, &seen["calls"][0]["launch"]);
+}
+
+#[test]
+fn a_first_launch_points_at_code_that_was_just_uploaded() {
+    let seen = explain("first-launch");
+    let code = seen["launch"]["program"]["address"].as_u64().unwrap();
+    let uploads = effects(&seen, "inline_data").into_iter().chain(effects(&seen, "copy"));
+    let spans = uploads
+        .map(|it| [&it["destination"]["address"], &it["length"]].map(|n| n.as_u64().unwrap()));
+    assert_eq!(spans.filter(|&[start, length]| code.wrapping_sub(start) < length).count(), 1);
+}
+
+#[test]
+fn the_links_between_a_graphs_descriptors_lead_to_all_its_kernels() {
+    let seen = explain("graph");
+    let graph = &seen["calls"][0]["graph"];
+    let all = items(&graph["chains"]).iter().flat_map(items);
+    assert_eq!(all.filter(|it| it["grid"] == json!([1, 1, 1])).count(), 100);
+    assert_eq!(graph["unseen"], 0);
+    assert!(effects(&seen, "launch").len() < 20);
+}
+
+#[test]
+fn a_graphs_update_travels_with_its_next_launch() {
+    let seen = explain("graph-update");
+    assert_eq!(seen["calls"][0]["steps"], json!([]));
+    assert_eq!(seen["launch"]["arguments"][1]["bytes"], "afec0d00");
+    assert_eq!(pointers(&seen["launch"]), [("your device buffer", 0)]);
+}
+
+#[test]
+fn a_large_memset_is_a_kernel_of_the_drivers() {
+    assert_eq!(pointers(&explain("memset")["launch"]), [("your device buffer", 0)]);
+}
+
+#[test]
+fn an_event_is_a_fence_that_another_channel_waits_for() {
+    let seen = explain("event");
+    let of = |effect: &&Value| json!([effect["place"], effect["value"]]);
+    let fences = Vec::from_iter(effects(&seen, "fence").iter().map(of));
+    assert!(effects(&seen, "wait").iter().any(|wait| fences.contains(&of(wait))), "{fences:?}");
 }
 
 #[test]

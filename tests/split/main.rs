@@ -4,12 +4,17 @@
 mod support;
 
 mod facts;
+mod real_gpu;
+mod recorded;
+mod seen;
 
 // These start the shim in further processes, which an emulator does not follow.
 #[cfg(target_arch = "x86_64")]
 mod explain;
 #[cfg(target_arch = "x86_64")]
 mod mock;
+#[cfg(target_arch = "x86_64")]
+mod program;
 #[cfg(target_arch = "x86_64")]
 mod trace;
 

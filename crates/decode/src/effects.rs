@@ -8,6 +8,7 @@ use std::collections::HashMap;
 use serde::Serialize;
 
 use super::bits;
+use super::qmd::Qmd;
 
 /// An address, and whose memory it is where that is known.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -35,8 +36,8 @@ pub enum Effect {
     Fence { place: Place, value: u64 },
     /// The channel stalls until the value at `place` meets a condition.
     Wait { place: Place, value: u64 },
-    /// The compute engine is handed a launch descriptor (QMD).
-    Launch { descriptor: Place },
+    /// The compute engine is handed a launch descriptor. `qmd` is what it holds, if that is known.
+    Launch { descriptor: Place, qmd: Option<Box<Qmd>> },
     /// The GPU interrupts the CPU.
     Interrupt,
 }
@@ -74,6 +75,11 @@ impl Registers {
         effects.into_iter().flatten().collect()
     }
 
+    /// Whether inline data lie in one stretch at their destination.
+    pub fn has_one_line(&self) -> bool {
+        self.get("LINE_COUNT") == Some(1)
+    }
+
     fn get(&self, method: &str) -> Option<u64> {
         self.0.get(method).map(|&value| value.into())
     }
@@ -92,7 +98,8 @@ impl Registers {
     }
 
     fn copy(&self, launch: u32) -> Option<Effect> {
-        let transfers = bits(launch, 1, 0) != 0;
+        // 3 is PREFETCH, from clcab5 on, and reserved before.
+        let transfers = matches!(bits(launch, 1, 0), 1 | 2);
         // With remapping it is a fill or a shuffle, and physical addresses are not the process's.
         let (remapped, physical) = (bits(launch, 10, 10) == 1, bits(launch, 13, 12) != 0);
         if !transfers || remapped || physical {
@@ -174,5 +181,5 @@ impl Registers {
 
 /// Launch descriptors are aligned to 256 bytes, and their addresses are sent without those zeros.
 fn launch(shifted_address: u64) -> Effect {
-    Effect::Launch { descriptor: Place::at(shifted_address << 8) }
+    Effect::Launch { descriptor: Place::at(shifted_address << 8), qmd: None }
 }

@@ -106,6 +106,15 @@ impl Ioctl {
         }
     }
 
+    /// The ioctl's name, if `branch` knows it only with arguments of other sizes.
+    pub fn misfit(node: &str, request: u32, branch: Branch) -> Option<&'static str> {
+        let [number, magic, ..] = request.to_le_bytes();
+        let is_misfit = Driver::of(node) == Driver::ResourceManager
+            && magic == RM_MAGIC
+            && tables::RM_IOCTLS.has_other_size(number.into(), branch, bits(request, 29, 16));
+        tables::RM_IOCTLS.named(number.into(), branch).name.filter(|_| is_misfit)
+    }
+
     pub fn is(&self, name: &str) -> bool {
         self.request.name == Some(name)
     }

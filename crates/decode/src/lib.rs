@@ -4,12 +4,16 @@
 //!
 //! It is a part of `doorbell`, and its API may change in any release.
 
+pub mod arguments;
 pub mod commands;
 pub mod effects;
 pub mod hello;
 pub mod ioctl;
+pub mod nvgpu;
+pub mod qmd;
 pub mod ring;
 pub mod tables;
+pub mod uploads;
 
 use std::fmt;
 

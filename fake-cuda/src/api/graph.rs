@@ -89,7 +89,10 @@ exports! {
     }
 
     fn cuGraphGetNodes(state, graph: CUgraph, nodes: *mut CUgraphNode, count: *mut usize) {
-        *count = state.graph(graph)?.nodes.len();
+        let all = state.graph(graph)?.nodes.len();
+        let room = if nodes.is_null() { 0 } else { *count };
+        (0..room).for_each(|index| *nodes.add(index) = (if index < all { index + 1 } else { 0 }) as CUgraphNode);
+        *count = if nodes.is_null() { all } else { all.min(room) };
     }
 
     fn cuGraphLaunch(state, exec: CUgraphExec, stream: CUstream) {

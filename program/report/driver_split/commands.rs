@@ -2,9 +2,11 @@
 
 use std::mem::discriminant;
 
+use super::descriptor;
 use super::detail::Detail;
 use super::fold::{Part, fold};
 use super::prose::NOT_VISIBLE;
+use crate::trace::explanation::is_yours;
 use crate::trace::words::counted;
 use doorbell_decode::commands::{Commands, Method};
 use doorbell_decode::effects::{Effect, Place};
@@ -13,7 +15,12 @@ use doorbell_host::units::bytes;
 pub fn listing(commands: &Commands, words_unseen: u32, detail: Detail) -> Vec<String> {
     let methods = &commands.methods;
     let shape = |method: &Method| {
-        (method.method, method.effects.iter().map(discriminant).collect::<Vec<_>>())
+        let kinds = method.effects.iter().map(|effect| match effect {
+            // An empty descriptor is sent just as a kernel's is, and must not stand for it.
+            Effect::Launch { qmd: Some(qmd), .. } => (discriminant(effect), qmd.runs_a_kernel()),
+            _ => (discriminant(effect), false),
+        });
+        (method.method, kinds.collect::<Vec<_>>())
     };
     let parts = match detail {
         Detail::Folded => fold(&methods.iter().map(shape).collect::<Vec<_>>()),
@@ -24,7 +31,8 @@ pub fn listing(commands: &Commands, words_unseen: u32, detail: Detail) -> Vec<St
         match part {
             Part::Item(i) => {
                 lines.push(method(&methods[i], detail));
-                lines.extend(methods[i].effects.iter().map(effect));
+                lines.extend(flags(&methods[i]).map(|flags| format!("       {flags}")));
+                lines.extend(methods[i].effects.iter().flat_map(|it| effect_in_full(it, detail)));
             }
             Part::Repeats { items, period } => {
                 lines.push(format!("… {} more methods like the last {period}", items.len()));
@@ -47,6 +55,15 @@ fn method(method: &Method, detail: Detail) -> String {
     format!("{:#06x} {name:<28} {}", method.method.number, words(&method.data, detail))
 }
 
+/// The fields of its word that are not 0.
+pub fn flags(method: &Method) -> Option<String> {
+    let flags = method.flags.iter().map(|flag| match (flag.field, flag.value.name) {
+        (Some(field), Some("TRUE")) => field.to_owned(),
+        (field, _) => format!("{}={}", field.unwrap_or("unknown bits"), flag.value),
+    });
+    flags.reduce(|all, flag| all + " " + &flag)
+}
+
 fn words(words: &[u32], detail: Detail) -> String {
     let most = if detail == Detail::Folded { 3 } else { usize::MAX };
     let shown: Vec<_> = words.iter().take(most).map(|word| format!("{word:08x}")).collect();
@@ -55,7 +72,31 @@ fn words(words: &[u32], detail: Detail) -> String {
     shown.join(" ") + &rest
 }
 
-pub fn effect(effect: &Effect) -> String {
+fn effect_in_full(it: &Effect, detail: Detail) -> Vec<String> {
+    let fields = match it {
+        Effect::Launch { qmd: Some(qmd), .. } => descriptor::fields(qmd, detail),
+        _ => Vec::new(),
+    };
+    let fields = fields.into_iter().map(|(name, value)| format!("     {name:<14} {value}"));
+    [effect(it)].into_iter().chain(fields).collect()
+}
+
+/// For commands whose methods have been listed before. It leaves out the driver's bookkeeping.
+pub fn effect_in_brief(it: &Effect) -> Option<String> {
+    match it {
+        Effect::Launch { qmd: Some(qmd), .. } => qmd
+            .runs_a_kernel()
+            .then(|| format!("=> launch {}", descriptor::brief(qmd, Detail::Folded))),
+        Effect::InlineData { destination, .. }
+            if !destination.region.as_deref().is_some_and(is_yours) =>
+        {
+            None
+        }
+        _ => Some(effect(it)),
+    }
+}
+
+fn effect(effect: &Effect) -> String {
     match effect {
         Effect::Copy { source, destination, length } => {
             format!("=> copy {} from {} to {}", bytes(*length), place(source), place(destination))
@@ -65,7 +106,9 @@ pub fn effect(effect: &Effect) -> String {
         }
         Effect::Fence { place: at, value } => format!("=> fence: write {value} to {}", place(at)),
         Effect::Wait { place: at, value } => format!("=> wait for {value} at {}", place(at)),
-        Effect::Launch { descriptor } => format!("=> launch descriptor at {}", place(descriptor)),
+        Effect::Launch { descriptor, .. } => {
+            format!("=> launch descriptor at {}", place(descriptor))
+        }
         Effect::Interrupt => "=> interrupt the CPU".to_owned(),
     }
 }

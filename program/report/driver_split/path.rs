@@ -3,15 +3,16 @@
 use std::collections::HashSet;
 
 use super::commands::{self, place};
+use super::descriptor;
 use super::detail::Detail;
 use super::fold::{Part, fold};
 use super::prose::NOT_VISIBLE;
-use crate::trace::explanation::{Explanation, Step};
-use crate::trace::scene_log::hex;
+use crate::trace::explanation::{Path, Step};
+use crate::trace::scene_log::Setup;
 use crate::trace::words::counted;
 use doorbell_decode::effects::Effect;
-use doorbell_decode::ring::{DOORBELL, Entry};
-use doorbell_decode::tables::CLASSES;
+use doorbell_decode::ring::{DOORBELL, ERROR_CONTAINMENT, Entry};
+use doorbell_decode::tables::{Branch, CLASSES};
 use doorbell_host::text::plain;
 use doorbell_host::units::{bytes, seconds};
 
@@ -20,38 +21,15 @@ const MOST_LISTED_ENTRIES: usize = 4;
 /// The width of the columns of times and kinds.
 const MARGIN: usize = 22;
 
-pub fn path(seen: &Explanation, steps: &[Step], detail: Detail) -> String {
-    let shapes: Vec<_> = steps.iter().map(shape).collect();
-    let parts = match detail {
-        Detail::Folded => fold(&shapes),
-        Detail::Everything => (0..steps.len()).map(Part::Item).collect(),
-    };
-    let kinds_of_entry: HashSet<_> = steps.iter().filter_map(method_offsets).collect();
-    let lists_commands = kinds_of_entry.len() <= MOST_LISTED_ENTRIES;
-
-    let mut page = Page { seen, text: String::new(), introduced: HashSet::new() };
-    let mut listed = HashSet::new();
-    for part in parts {
-        match part {
-            Part::Item(i) => {
-                let step = &steps[i];
-                page.step(step);
-                let Step::Entry { commands, words_unseen, .. } = step else { continue };
-                if detail == Detail::Everything
-                    || lists_commands && listed.insert(method_offsets(step))
-                {
-                    page.below(commands::listing(commands, *words_unseen, detail));
-                } else if lists_commands {
-                    page.below(step.effects().map(commands::effect));
-                }
-            }
-            Part::Repeats { items, period } => page.repeats(&steps[items], period),
-        }
-    }
-    if detail == Detail::Folded && !lists_commands {
-        page.line(None, "", "--all lists the commands of these entries");
-    }
-    page.text
+/// Writes the paths of one process's calls. What it has spelt out once, it then shows in brief.
+pub struct Paths<'a> {
+    setup: &'a Setup,
+    detail: Detail,
+    text: String,
+    /// The channels that have been described.
+    introduced: HashSet<usize>,
+    /// The sequences of methods that have been listed.
+    listed: HashSet<Option<Vec<u32>>>,
 }
 
 /// What must be equal for one step to count as a repeat of another.
@@ -73,19 +51,60 @@ fn shape(step: &Step) -> String {
     }
 }
 
+fn runs_a_kernel(step: &Step) -> bool {
+    step.effects()
+        .any(|it| matches!(it, Effect::Launch { qmd: Some(qmd), .. } if qmd.runs_a_kernel()))
+}
+
 fn method_offsets(step: &Step) -> Option<Vec<u32>> {
     let Step::Entry { commands, .. } = step else { return None };
     Some(commands.methods.iter().map(|method| method.method.number).collect())
 }
 
-struct Page<'a> {
-    seen: &'a Explanation,
-    text: String,
-    /// The channels that have been described.
-    introduced: HashSet<usize>,
-}
+impl<'a> Paths<'a> {
+    pub fn new(setup: &'a Setup, detail: Detail) -> Self {
+        let (text, introduced, listed) = Default::default();
+        Self { setup, detail, text, introduced, listed }
+    }
 
-impl Page<'_> {
+    pub fn call(&mut self, Path { steps, graph, .. }: &Path) -> String {
+        let (detail, shapes) = (self.detail, Vec::from_iter(steps.iter().map(shape)));
+        let parts = match detail {
+            Detail::Folded => fold(&shapes),
+            Detail::Everything => (0..steps.len()).map(Part::Item).collect(),
+        };
+        let kinds_of_entry: HashSet<_> = steps.iter().filter_map(method_offsets).collect();
+        let lists_commands = kinds_of_entry.len() <= MOST_LISTED_ENTRIES;
+        // A first launch may load much, and then the launch is what the reader came for.
+        let last_launch = steps.iter().rposition(runs_a_kernel);
+        for part in parts {
+            match part {
+                Part::Item(i) => {
+                    let step = &steps[i];
+                    self.step(step);
+                    let Step::Entry { commands, words_unseen, .. } = step else { continue };
+                    let is_wanted = lists_commands || last_launch == Some(i);
+                    if detail == Detail::Everything
+                        || is_wanted && self.listed.insert(method_offsets(step))
+                    {
+                        self.below(commands::listing(commands, *words_unseen, detail));
+                    } else if is_wanted {
+                        self.below(step.effects().filter_map(commands::effect_in_brief));
+                    }
+                }
+                Part::Repeats { items, period } => self.repeats(&steps[items], period),
+            }
+        }
+        if detail == Detail::Folded && !lists_commands {
+            self.line(None, "", "--all lists the commands of these entries");
+        }
+        if let Some(graph) = graph {
+            self.line(None, "graph", "as its launches have uploaded it:");
+            self.below(descriptor::chains(graph, detail));
+        }
+        std::mem::take(&mut self.text)
+    }
+
     fn line(&mut self, at: Option<f64>, kind: &str, text: &str) {
         let at = at.map(seconds).unwrap_or_default();
         self.text += &format!("{at:>10}  {kind:<8}  {}\n", plain(text));
@@ -104,7 +123,7 @@ impl Page<'_> {
                 text.extend(ioctl.length.map(|length| format!(", {}", bytes(length))));
                 text.extend(memory.as_ref().map(|memory| format!(" at {}", place(memory))));
                 if ioctl.request.name.is_none() && !argument.is_empty() {
-                    text += &format!(" [{}]", hex::digits(argument));
+                    text += &format!(" [{}]", hex::encode(argument));
                 }
                 let status = error.clone().or(ioctl.status.map(|status| status.to_string()));
                 let status = status.unwrap_or("ok".to_owned());
@@ -133,10 +152,16 @@ impl Page<'_> {
                 text.extend(channel.map(|channel| format!(", which is channel {channel}")));
                 self.line(Some(*at), "doorbell", &text);
             }
-            Step::Register { at, offset, stored } => {
+            Step::Register { at, offset, name, stored } => {
                 let access =
                     stored.map_or("access".to_owned(), |value| format!("store of {value:#x}"));
-                let text = format!("{access} to register {offset:#x}, which is not the doorbell");
+                let what = match name {
+                    Some(name) if *offset == ERROR_CONTAINMENT => {
+                        format!("{name}, which tells of errors such as ECC's")
+                    }
+                    _ => name.unwrap_or("which is not the doorbell").to_owned(),
+                };
+                let text = format!("{access} to register {offset:#x}, {what}");
                 self.line(Some(*at), "register", &text);
             }
         }
@@ -146,8 +171,9 @@ impl Page<'_> {
         if !self.introduced.insert(index) {
             return;
         }
-        let described = self.seen.channels.get(index).zip(self.seen.branch).map(|(c, branch)| {
-            let class = CLASSES.named(c.class, branch);
+        let described = self.setup.channels.get(index).map(|c| {
+            // A Jetson's driver has no branch, and its classes are the desktop's.
+            let class = CLASSES.named(c.class, self.setup.branch().unwrap_or_else(Branch::newest));
             format!("{class}, with a ring of {} slots at {:#x}", c.slots, c.ring)
         });
         let text = format!("{index} is {}", described.as_deref().unwrap_or(NOT_VISIBLE));

@@ -1,15 +1,14 @@
 //! One scene: the path of each of its calls, its counts, and what it shows.
 
 use super::detail::Detail;
-use super::path::path;
+use super::path::Paths;
 use super::prose::{NOT_VISIBLE, notes, paragraph};
 use crate::report::terminal::table;
-use crate::trace::explanation::Explanation;
+use crate::trace::explanation::{Explanation, Visible};
 use crate::trace::scene_log::Cost;
 use crate::trace::words::counted;
 use doorbell_host::text::plain;
 use doorbell_host::units::{bytes, seconds};
-use doorbell_run::Counts;
 
 pub fn scene(seen: &Explanation, detail: Detail) -> String {
     let mut text = format!("{}: {}\n", seen.scene.name(), seen.scene.title());
@@ -20,16 +19,17 @@ pub fn scene(seen: &Explanation, detail: Detail) -> String {
         let (name, size) = (plain(&buffer.name), bytes(buffer.length));
         text += &format!("{name}: {size} at {:#x}\n", buffer.start);
     }
+    let mut paths = Paths::new(&seen.setup, detail);
     for call in &seen.calls {
         text += &format!("\n{}\n", plain(&call.name));
-        text += &path(seen, &call.steps, detail);
+        text += &paths.call(&call.path);
         let unwatched = if call.cost_is_unwatched { "unwatched: " } else { "" };
         let end = seconds(call.watched_seconds);
         text += &format!("{end:>10}  {:<8}  {unwatched}{}\n", "done", cost(&call.cost));
     }
     text += &tables(seen);
     if let Some(counts) = &seen.counts {
-        text += &format!("\n{}", paragraph("", &totals(counts)));
+        text += &format!("\n{}", paragraph("", &format!("In all: {}.", totals(&counts.into()))));
     }
     if !seen.shows.is_empty() {
         text += &format!("\n{}", paragraph("", &seen.shows.join(" ")));
@@ -54,7 +54,7 @@ fn cost(cost: &Cost) -> String {
     )
 }
 
-fn totals(counts: &Counts) -> String {
+pub(super) fn totals(counts: &Visible) -> String {
     let all = [
         count_of(counts.ioctls, "ioctl"),
         count_of(counts.mmaps, "mmap"),
@@ -62,7 +62,7 @@ fn totals(counts: &Counts) -> String {
         count_of(counts.command_words, "command word"),
         count_of(counts.doorbells, "doorbell"),
     ];
-    format!("In all: {}.", all.join(", "))
+    all.join(", ")
 }
 
 /// The results of `hello`, `bar` and `fault`.

@@ -7,7 +7,7 @@ use super::shown::Shown;
 use crate::report::advice::{Advice, advise, has_link, link_note};
 use crate::report::costs::covers;
 use crate::report::marks::quantity;
-use doorbell_host::units::figure;
+use doorbell_host::units::{bytes, figure};
 use doorbell_machine::diagnosis::Finding;
 use doorbell_machine::pci::{Link, PciGpu};
 use doorbell_machine::text::{Section, sections};
@@ -63,7 +63,7 @@ pub fn counts_of(run: &Run, scene: &str) -> Option<String> {
 #[derive(Template)]
 #[template(path = "path.html")]
 struct Path {
-    steps: [Step; 5],
+    steps: [Step; 6],
 }
 
 struct Step {
@@ -82,7 +82,7 @@ pub fn path(runs: &[Shown<'_>], blocks: &mut Blocks) {
     });
 }
 
-fn steps(run: &Run) -> [Step; 5] {
+fn steps(run: &Run) -> [Step; 6] {
     let results = &run.results;
     let said = |value: Option<String>, what: &str| value.map(|value| (value, what.to_owned()));
     let measured = |timed, what: &str| {
@@ -155,7 +155,17 @@ fn steps(run: &Run) -> [Step; 5] {
                 ),
                 measured(staging::UPLOAD_PINNED, "up"),
                 measured(staging::DOWNLOAD_PINNED, "down"),
-                measured(staging::DEVICE_TO_DEVICE, "within the device"),
+            ],
+        ),
+        step(
+            "Device memory",
+            match run.machine.integrated {
+                Some(true) => "It is the CPU's own DRAM, so a copy only moves bytes within that.",
+                _ => "The bytes end here. The CPU sees it only through a window, the memory BAR.",
+            },
+            &[
+                said(run.machine.memory.map(bytes), "in all"),
+                measured(staging::DEVICE_TO_DEVICE, "for a copy within it"),
             ],
         ),
     ]

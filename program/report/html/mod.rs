@@ -6,6 +6,7 @@
 mod blocks;
 mod chart;
 mod costs;
+mod drawings;
 mod figures;
 mod machine;
 mod modes;
@@ -36,7 +37,7 @@ struct Page<'a> {
 
 type Fill = fn(&[Shown<'_>], &mut Blocks);
 
-const SECTIONS: [(&str, &str, Fill); 14] = [
+const SECTIONS: [(&str, &str, Fill); 15] = [
     ("summary", "What it costs to talk to this GPU", costs::summary),
     ("differences", "Differences between the runs", figures::differences),
     ("advice", "What to do about it", machine::advice),
@@ -48,6 +49,7 @@ const SECTIONS: [(&str, &str, Fill); 14] = [
     ("power", "Power", modes::power),
     ("frames", "Frame rates", modes::frames),
     ("path", "The path of a copy", machine::path),
+    ("commands", "What the GPU is told", drawings::section),
     ("hardware", "Hardware", machine::hardware),
     ("more", "Other measurements", figures::others),
     ("figures", "Every figure", figures::all),

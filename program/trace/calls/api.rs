@@ -125,6 +125,10 @@ impl Kernels {
         }
     }
 
+    pub fn name_of(&self, process: u32, handle: u64) -> Option<&str> {
+        self.name(*self.by_handle.get(&(process, handle))?)
+    }
+
     /// Counts a launch, and gives its kernel's place.
     pub fn add(&mut self, launch: &Call) -> Option<usize> {
         let index = self.by_handle.get(&(launch.origin.process, launch.object)).copied();

@@ -4,8 +4,10 @@ use serde::Serialize;
 
 use crate::trace::shim::protocol::event::{self as wire, Head, Plain, backlog, flag, memory};
 use crate::trace::shim::protocol::functions::{FUNCTIONS, Function};
+use crate::trace::shim::protocol::pause::{Closing, Opening, reason};
 use crate::trace::shim::record::Record;
 use crate::trace::shim::seconds;
+use doorbell_decode::arguments::Parameter;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Origin {
@@ -45,6 +47,17 @@ pub enum TraceEvent {
         handle: u64,
         name: String,
     },
+    /// The thread waits for `explain`.
+    Pause(Origin, Pause),
+    /// Those of the kernel that the thread has just launched, for `explain`.
+    Parameters(Origin, Vec<Parameter>),
+}
+
+pub enum Pause {
+    Record(Box<Record>),
+    Opening(Opening),
+    Closing(Closing),
+    Cut { turn: u64 },
 }
 
 impl TraceEvent {
@@ -53,6 +66,7 @@ impl TraceEvent {
         match self {
             Self::SystemCall(record) => record.start.saturating_add(record.duration),
             Self::Call(_, call) => call.end,
+            Self::Pause(..) => u64::MAX,
             _ => 0,
         }
     }
@@ -83,8 +97,25 @@ pub fn parse(mut bytes: &[u8], origin: Origin) -> impl Iterator<Item = TraceEven
                     name: String::from_utf8_lossy(body).into_owned(),
                 }
             }
+            wire::PAUSE => TraceEvent::Pause(origin, pause(body)?),
+            wire::PARAMETERS => {
+                let words = std::iter::from_fn(|| u64::take(&mut body));
+                let parameter =
+                    |it| Parameter { offset: (it >> 32) as usize, size: it as u32 as usize };
+                TraceEvent::Parameters(origin, words.map(parameter).collect())
+            }
             _ => return None,
         })
+    })
+}
+
+fn pause(mut body: &[u8]) -> Option<Pause> {
+    Some(match u64::take(&mut body)? {
+        reason::RECORD => Pause::Record(Box::new(bytemuck::try_pod_read_unaligned(body).ok()?)),
+        reason::OPENING => Pause::Opening(Opening::take(&mut body)?),
+        reason::CLOSING => Pause::Closing(Closing::take(&mut body)?),
+        reason::CUT => Pause::Cut { turn: u64::take(&mut body)? },
+        _ => return None,
     })
 }
 

@@ -1,7 +1,10 @@
 //! Says whose memory an address is. The CPU and the GPU share one address space, so a GPU address
 //! can be looked up among the process's own.
 
-use crate::trace::scene_log::{Region, SceneLog};
+use std::cell::RefCell;
+use std::collections::BTreeSet;
+
+use crate::trace::scene_log::Region;
 use crate::trace::scenes::YOUR_DEVICE_BUFFER;
 use doorbell_decode::effects::{Effect, Place};
 use doorbell_decode::ioctl::is_card;
@@ -10,24 +13,36 @@ use doorbell_decode::ioctl::is_card;
 pub const STAGING_BUFFER: &str = "the driver's staging buffer";
 const DRIVER_HOST_MEMORY: &str = "the driver's host memory";
 
+/// Whether a region is the program's own.
+pub fn is_yours(region: &str) -> bool {
+    region.starts_with("your ")
+}
+
 pub struct Places<'a> {
-    capture: &'a SceneLog,
+    buffers: Vec<&'a Region>,
+    mappings: &'a [Region],
+    /// The buffers that some address has been found in.
+    used: RefCell<BTreeSet<usize>>,
     /// The staging buffers so far.
     staging: Vec<u64>,
 }
 
 impl<'a> Places<'a> {
-    pub fn new(capture: &'a SceneLog) -> Self {
-        Self { capture, staging: Vec::new() }
+    pub fn new(buffers: Vec<&'a Region>, mappings: &'a [Region]) -> Self {
+        Self { buffers, mappings, used: RefCell::default(), staging: Vec::new() }
+    }
+
+    /// Places among the buffers.
+    pub fn used(&self) -> impl Iterator<Item = usize> + use<> {
+        self.used.take().into_iter()
     }
 
     pub fn at(&self, address: u64) -> Place {
-        let holds = |region: &&Region| region.offset_of(address).is_some();
-        if let Some(buffer) = self.capture.buffers.iter().find(holds) {
+        if let Some(buffer) = self.buffer(|buffer| buffer.offset_of(address).is_some()) {
             let (region, offset) = (Some(buffer.name.clone()), buffer.offset_of(address));
             return Place { address, region, offset };
         }
-        let mapping = self.capture.mappings.iter().find(holds);
+        let mapping = self.mappings.iter().find(|mapping| mapping.offset_of(address).is_some());
         let region = mapping.and_then(|mapping| match &*mapping.name {
             // The driver maps host memory from its control node, or pins shared anonymous memory.
             "/dev/nvidiactl" | "/dev/zero" => Some(DRIVER_HOST_MEMORY),
@@ -40,36 +55,47 @@ impl<'a> Places<'a> {
     /// [`at`](Self::at), for an address that the driver has rounded down to a page.
     pub fn page_at(&self, address: u64) -> Place {
         const LARGEST_PAGE: u64 = 64 << 10;
-        let just_above = |b: &&Region| (1..LARGEST_PAGE).contains(&b.start.wrapping_sub(address));
-        match self.capture.buffers.iter().find(just_above) {
+        let place = self.at(address);
+        let just_above = |b: &Region| (1..LARGEST_PAGE).contains(&b.start.wrapping_sub(address));
+        match place.offset.is_none().then(|| self.buffer(just_above)).flatten() {
             Some(buffer) => {
-                let region = Some(format!("the first page of {}", buffer.name));
-                Place { address, region, offset: None }
+                Place { region: Some(format!("the first page of {}", buffer.name)), ..place }
             }
-            None => self.at(address),
+            None => place,
         }
+    }
+
+    fn buffer(&self, is_it: impl Fn(&Region) -> bool) -> Option<&Region> {
+        let index = self.buffers.iter().position(|buffer| is_it(buffer))?;
+        self.used.borrow_mut().insert(index);
+        Some(self.buffers[index])
     }
 
     pub fn resolve(&mut self, effect: &mut Effect) {
         match effect {
             Effect::Copy { source, destination, .. } => {
                 (*source, *destination) = (self.at(source.address), self.at(destination.address));
-                // The scene asked for its own bytes to go there, so they were put here on the way.
-                if source.region.as_deref() == Some(DRIVER_HOST_MEMORY)
-                    && destination.region.as_deref() == Some(YOUR_DEVICE_BUFFER)
-                {
-                    self.name_staging(source);
-                }
+                self.name_staging(source, destination);
+                self.name_staging(destination, source);
             }
             Effect::InlineData { destination: place, .. }
             | Effect::Fence { place, .. }
-            | Effect::Wait { place, .. }
-            | Effect::Launch { descriptor: place } => *place = self.at(place.address),
+            | Effect::Wait { place, .. } => *place = self.at(place.address),
+            Effect::Launch { descriptor, qmd } => {
+                *descriptor = self.at(descriptor.address);
+                qmd.iter_mut().for_each(|qmd| qmd.resolve(&|address| self.at(address)));
+            }
             Effect::Interrupt => {}
         }
     }
 
-    fn name_staging(&mut self, place: &mut Place) {
+    /// The program asked for its own bytes to be copied, so the driver's memory held them on the way.
+    fn name_staging(&mut self, place: &mut Place, other_end: &Place) {
+        let is_device =
+            other_end.region.as_ref().is_some_and(|it| it.starts_with(YOUR_DEVICE_BUFFER));
+        if !is_device || place.region.as_deref() != Some(DRIVER_HOST_MEMORY) {
+            return;
+        }
         let index = self.staging.iter().position(|&start| start == place.address);
         let index = index.unwrap_or_else(|| {
             self.staging.push(place.address);

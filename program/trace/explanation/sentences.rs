@@ -1,26 +1,27 @@
 //! Says what a scene shows. Each sentence is made from what was seen, and is left out otherwise.
 
-use std::collections::BTreeSet;
-
-use super::{Explanation, STAGING_BUFFER, Step};
-use crate::trace::scenes::{GRAPH_KERNELS, Scene, YOUR_BUFFER, YOUR_DEVICE_BUFFER, bar, fault};
+use super::{Explanation, Path, Step, work};
+use crate::trace::scenes::{Scene, bar, fault};
 use crate::trace::words::counted;
 use doorbell_decode::effects::Effect;
 use doorbell_decode::ioctl::{CLASS_PINNED_PAGES, Ioctl};
-use doorbell_host::units::{bytes, figure, seconds};
+use doorbell_host::units::{figure, seconds};
 use doorbell_run::Counts;
 
 pub fn of(seen: &Explanation) -> Vec<String> {
+    let of_last_call = |say: fn(&Path) -> Option<String>| say(&seen.calls.last()?.path);
     let particular = match seen.scene {
         Scene::Init => init(seen),
         Scene::Context => context(seen),
         Scene::Alloc | Scene::HostAlloc | Scene::Register => allocation(seen),
         Scene::Vmm => vmm(seen),
-        Scene::CopyPinned | Scene::CopyPageable | Scene::CopySmall => {
-            staged_copy(seen).or_else(|| direct_copy(seen)).or_else(|| inline_copy(seen))
-        }
-        Scene::Launch => launch(seen),
-        Scene::Graph => graph(seen),
+        Scene::CopyPinned | Scene::CopyPageable | Scene::CopySmall => of_last_call(work::copy),
+        Scene::Memset => of_last_call(work::memset),
+        Scene::Launch => of_last_call(work::launch),
+        Scene::FirstLaunch => first_launch(seen),
+        Scene::Graph => of_last_call(work::graph),
+        Scene::GraphUpdate => of_last_call(work::update),
+        Scene::Event => of_last_call(work::event),
         Scene::WaitSpin | Scene::WaitSleep => wait(seen),
         Scene::ManagedFault => managed_fault(seen),
         Scene::Hello => hello(seen),
@@ -98,70 +99,13 @@ fn allocation(seen: &Explanation) -> Option<String> {
 
 fn vmm(seen: &Explanation) -> Option<String> {
     let maps = |step: &Step| matches!(step, Step::Ioctl { ioctl, .. } if ioctl.is("UVM_MAP_EXTERNAL_ALLOCATION"));
-    let call = seen.calls.iter().find(|call| call.steps.iter().any(maps))?;
+    let call = seen.calls.iter().find(|call| call.path.steps.iter().any(maps))?;
     Some(format!("It is {} that has the GPU's page tables written.", call.name))
 }
 
-/// Each copy's source, by name, and its length.
-fn copies(seen: &Explanation) -> impl Iterator<Item = (&str, u64)> {
-    seen.effects().filter_map(|effect| match effect {
-        Effect::Copy { source, length, .. } => Some((source.region.as_deref()?, *length)),
-        _ => None,
-    })
-}
-
-fn direct_copy(seen: &Explanation) -> Option<String> {
-    let (_, length) = copies(seen).find(|(source, _)| *source == YOUR_BUFFER)?;
-    Some(format!(
-        "The descriptor holds your own pointer, so the copy engine reads {} with no help from the CPU.",
-        bytes(length)
-    ))
-}
-
-fn staged_copy(seen: &Explanation) -> Option<String> {
-    let pieces: Vec<_> =
-        copies(seen).filter(|(from, _)| from.starts_with(STAGING_BUFFER)).collect();
-    let buffers: BTreeSet<_> = pieces.iter().map(|(source, _)| source).collect();
-    let longest = pieces.iter().map(|&(_, length)| length).max()?;
-    Some(format!(
-        "The GPU was never given your pointer: the CPU copied your bytes through {}, in {} of up to {}.",
-        counted(buffers.len() as u64, "staging buffer"),
-        counted(pieces.len() as u64, "piece"),
-        bytes(longest)
-    ))
-}
-
-fn inline_copy(seen: &Explanation) -> Option<String> {
-    seen.effects().find_map(|effect| match effect {
-        Effect::InlineData { destination, length }
-            if destination.region.as_deref() == Some(YOUR_DEVICE_BUFFER) =>
-        {
-            Some(format!("Your {} travelled inside the commands themselves.", bytes(*length)))
-        }
-        _ => None,
-    })
-}
-
-fn launch(seen: &Explanation) -> Option<String> {
-    let descriptors = launch_descriptors(seen)?;
-    Some(format!("Those words hand the compute engine {descriptors} (QMD, to NVIDIA)."))
-}
-
-fn launch_descriptors(seen: &Explanation) -> Option<String> {
-    let count = seen.effects().filter(|effect| matches!(effect, Effect::Launch { .. })).count();
-    (count > 0).then(|| counted(count as u64, "launch descriptor"))
-}
-
-fn graph(seen: &Explanation) -> Option<String> {
-    let words = seen.counts.as_ref()?.command_words?;
-    let descriptors = launch_descriptors(seen)?;
-    (words < GRAPH_KERNELS as u64).then(|| {
-        format!(
-            "That is less than a word for each of the {GRAPH_KERNELS} kernels: the commands name {}, \
-             and the GPU finds the rest in memory that was prepared with the graph.",
-            descriptors
-        )
-    })
+fn first_launch(seen: &Explanation) -> Option<String> {
+    let calls = seen.calls.iter().map(|call| (call.name.as_str(), &call.path));
+    work::code_upload(calls, seen.launch.as_ref()?.qmd.program.address)
 }
 
 fn wait(seen: &Explanation) -> Option<String> {
@@ -196,7 +140,7 @@ fn managed_fault(seen: &Explanation) -> Option<String> {
 }
 
 fn hello(seen: &Explanation) -> Option<String> {
-    let cards = match seen.branch {
+    let cards = match seen.setup.branch {
         Some(_) => format!(" and has {}", counted(seen.cards.len() as u64, "card")),
         None => String::new(),
     };

@@ -106,6 +106,7 @@ impl Digest {
                     timeline.name_process(origin.process, &format!("rank {rank}: {program}"));
                 }
             }
+            TraceEvent::Pause(..) | TraceEvent::Parameters(..) => {}
         }
     }
 

@@ -3,7 +3,7 @@
 pub mod chrome;
 pub mod digest;
 pub mod recurring;
-mod rings;
+pub mod rings;
 pub mod seen;
 mod signals;
 pub mod summary;
@@ -12,6 +12,7 @@ mod tests;
 mod unfinished;
 
 use std::io;
+use std::path::PathBuf;
 use std::process::{Child, Command, ExitStatus};
 use std::time::Duration;
 
@@ -34,7 +35,7 @@ pub struct Window {
 /// All that a trace needs, made before the program starts.
 pub struct Tracer {
     shim: Unpacked,
-    rings: Rings,
+    pub rings: Rings,
 }
 
 /// A program that is running under the shim.
@@ -66,11 +67,20 @@ impl Tracer {
         Ok(Self { rings: Rings::new(&shim.folder().join("rings"))?, shim })
     }
 
+    pub fn shim_path(&self) -> PathBuf {
+        self.shim.folder().join(shim::FILE_NAME)
+    }
+
+    /// Has `command` load the shim and join the rings. The caller must be the only thread.
+    pub fn prepare(&self, command: &mut Command) -> io::Result<Relay> {
+        self.shim.preload_into(command);
+        command.env(shim::variable(PATH_VARIABLE), self.shim.folder().join("rings"));
+        Relay::new(command)
+    }
+
     /// Starts `command` with our standard streams. The caller must be the only thread.
     pub fn spawn(self, mut command: Command, window: Window) -> io::Result<Traced> {
-        self.shim.preload_into(&mut command);
-        command.env(shim::variable(PATH_VARIABLE), self.shim.folder().join("rings"));
-        let relay = Relay::new(&mut command)?;
+        let relay = self.prepare(&mut command)?;
         let later = |time: u64, by: Duration| {
             time.saturating_add(by.as_nanos().try_into().unwrap_or(u64::MAX))
         };

@@ -15,6 +15,7 @@ use nix::sys::resource::{Resource, getrlimit};
 
 use crate::trace::calls::event::{self, Origin, TraceEvent};
 use crate::trace::shim::protocol::functions::{FUNCTIONS, HOOKS_OF_A_FUNCTION};
+use crate::trace::shim::protocol::pause::mail;
 use crate::trace::shim::protocol::rings::{
     RING_BYTES, Ring, Shared, ring_offset, rings_within, state,
 };
@@ -65,30 +66,54 @@ impl Rings {
         }
     }
 
+    pub fn shared(&self) -> &Shared {
+        shared(&self.memory)
+    }
+
+    /// The ring of a thread that has paused.
+    pub fn paused(&self, Origin { process, thread }: Origin) -> Option<&Ring> {
+        let all = rings(&self.memory).zip(&self.shared().states);
+        let mut open = all.filter(|(_, it)| it.load(Acquire) == state::OPEN).map(|(ring, _)| ring);
+        // After `exec`, a process's first thread has left an open ring behind, with its own ids.
+        open.find(|ring| {
+            (ring.process.load(Relaxed), ring.thread.load(Relaxed)) == (process, thread)
+                && ring.mailbox.state.load(Acquire) == mail::PAUSED
+        })
+    }
+
     pub fn lost(&self) -> u64 {
         shared(&self.memory).lost.0.load(Relaxed)
     }
 
     /// Hands over what has been written, in the order of time. True if a ring was filling up.
-    pub fn drain(&mut self, on_event: impl FnMut(&TraceEvent)) -> bool {
+    pub fn drain(&mut self, mut on_event: impl FnMut(&TraceEvent)) -> bool {
+        let is_pressed = self.collect_and_sweep();
+        self.events.drain(..).for_each(|event| on_event(&event));
+        is_pressed
+    }
+
+    /// What has been written, in the order of time.
+    pub fn take_events(&mut self) -> Vec<TraceEvent> {
+        self.collect_and_sweep();
+        std::mem::take(&mut self.events)
+    }
+
+    fn collect_and_sweep(&mut self) -> bool {
         let sweeps = self.last_sweep.elapsed() > SWEEP;
         if sweeps {
             self.last_sweep = Instant::now();
         }
-        self.drain_and_free(now(), |ring| sweeps && has_gone(ring), on_event)
+        self.collect(now(), |ring| sweeps && has_gone(ring))
     }
 
     /// Hands over all that is left, once the trace is over, as it was `at` that time.
-    pub fn drain_for_good(&mut self, at: u64, on_event: impl FnMut(&TraceEvent)) {
-        self.drain_and_free(at, |_| true, on_event);
+    pub fn drain_for_good(&mut self, at: u64, mut on_event: impl FnMut(&TraceEvent)) {
+        self.collect(at, |_| true);
+        self.events.drain(..).for_each(|event| on_event(&event));
     }
 
-    fn drain_and_free(
-        &mut self,
-        now: u64,
-        is_finished: impl Fn(&Ring) -> bool,
-        mut on_event: impl FnMut(&TraceEvent),
-    ) -> bool {
+    /// Fills `events`, and frees the rings that are finished with.
+    fn collect(&mut self, now: u64, is_finished: impl Fn(&Ring) -> bool) -> bool {
         let (shared, mut is_pressed) = (shared(&self.memory), false);
         for ((ring, ring_state), is_known) in
             rings(&self.memory).zip(&shared.states).zip(&mut self.is_known)
@@ -113,7 +138,6 @@ impl Rings {
             }
         }
         self.events.sort_by_key(TraceEvent::time);
-        self.events.drain(..).for_each(|event| on_event(&event));
         is_pressed
     }
 }
@@ -140,7 +164,7 @@ fn take_current_call(ring: &Ring, origin: Origin, now: u64) -> Option<TraceEvent
     })
 }
 
-fn has_gone(ring: &Ring) -> bool {
+pub fn has_gone(ring: &Ring) -> bool {
     let [process, thread] =
         [&ring.process, &ring.thread].map(|id| id.load(Relaxed) as libc::c_long);
     // SAFETY: tgkill takes no pointer, and signal 0 is not sent.

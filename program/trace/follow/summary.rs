@@ -140,7 +140,8 @@ impl Summariser {
         kinds.sort_by(|a, b| b.tally.seconds.total_cmp(&a.tally.seconds).then(a.kind.cmp(&b.kind)));
 
         let nodes = self.nodes.iter().map(String::as_str);
-        let notes = caveats(nodes, self.version.text(), self.version.branch());
+        let notes =
+            caveats(nodes, self.version.text(), self.version.branch(), self.version.misfit());
         let end = seconds(end.saturating_sub(self.start));
         Summary {
             seconds: end,

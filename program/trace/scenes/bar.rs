@@ -4,8 +4,8 @@ use std::hint::black_box;
 use std::time::Instant;
 
 use crate::trace::scene_log::Load;
-use crate::trace::watch::Watcher;
-use crate::trace::watch::memory::{Reader, device_mappings};
+use crate::trace::watch::memory::ThisProcess;
+use crate::trace::watch::{Target, Watcher, mappings};
 use doorbell::driver::{Gpu, HostFlags, Result};
 use doorbell_decode::ioctl::is_card;
 
@@ -35,13 +35,15 @@ pub(super) fn run(w: &mut Watcher, gpu: &Gpu) -> Result<()> {
 /// A ring that libcuda has mapped from the card's node. It is plain memory, so unlike a register it
 /// can be read with no side effect.
 fn ring_in_device_memory(w: &Watcher) -> Option<*const u64> {
-    let (reader, mappings) = (Reader::new().ok()?, device_mappings());
+    let this = ThisProcess::new(None).ok()?;
+    let mappings = mappings::of_devices(&mappings::shared(&this.folder()));
     let through_bar =
         |ring| mappings.iter().any(|m| is_card(&m.name) && m.offset_of(ring).is_some());
-    w.channels()
+    w.setup()
+        .channels
         .iter()
         .filter(|channel| channel.slots as usize * 8 >= SPAN && through_bar(channel.ring))
-        .find(|channel| reader.read::<u64>(channel.ring, SPAN / 8).is_some())
+        .find(|channel| channel.ring.is_multiple_of(8) && this.is_readable(channel.ring, SPAN))
         .map(|channel| channel.ring as *const u64)
 }
 

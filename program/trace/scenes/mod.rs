@@ -3,6 +3,7 @@
 pub mod bar;
 pub mod fault;
 mod hello;
+mod kernels;
 mod memory;
 mod process;
 mod work;
@@ -89,8 +90,12 @@ pub fn run_here(scene: Scene, options: Options, single_step: bool) -> Result<Sce
         Scene::CopyPinned => on_gpu(w, work::copy_pinned),
         Scene::CopyPageable => on_gpu(w, work::copy_pageable),
         Scene::CopySmall => on_gpu(w, work::copy_small),
-        Scene::Launch => on_gpu(w, work::launch),
-        Scene::Graph => on_gpu(w, work::graph),
+        Scene::Memset => on_gpu(w, kernels::memset),
+        Scene::Launch => on_gpu(w, kernels::launch),
+        Scene::FirstLaunch => on_gpu(w, kernels::first_launch),
+        Scene::Graph => on_gpu(w, kernels::graph),
+        Scene::GraphUpdate => on_gpu(w, kernels::graph_update),
+        Scene::Event => on_gpu(w, work::event),
         Scene::WaitSpin => on_gpu(w, work::wait_spin),
         Scene::WaitSleep => on_gpu(w, work::wait_sleep),
         Scene::Bar => on_gpu(w, bar::run),

@@ -1,8 +1,8 @@
-//! Scenes that submit work and wait for it: what goes to the GPU with no help from the kernel?
+//! Scenes that copy and wait: what goes to the GPU with no help from the kernel?
 
-use super::{GRAPH_KERNELS, SIZE, YOUR_BUFFER, YOUR_DEVICE_BUFFER, kernel, sized};
+use super::{SIZE, YOUR_BUFFER, YOUR_DEVICE_BUFFER, sized};
 use crate::trace::watch::Watcher;
-use doorbell::driver::{DeviceBuffer, EventFlags, Gpu, Grid, Result};
+use doorbell::driver::{DeviceBuffer, EventFlags, Gpu, Result};
 use doorbell_host::units::KIB;
 
 /// Names `source`, and makes a device buffer for it to go to.
@@ -41,28 +41,23 @@ fn copy_ordinary_memory(w: &mut Watcher, gpu: &Gpu, size: usize) -> Result<()> {
     w.repeat(|w| w.call(&upload_call(size), upload))
 }
 
-pub fn launch(w: &mut Watcher, gpu: &Gpu) -> Result<()> {
-    let (stream, empty) = (gpu.stream()?, kernel(gpu, "empty")?);
+/// The first stream's copy is still running when the second is told to wait for it.
+pub fn event(w: &mut Watcher, gpu: &Gpu) -> Result<()> {
+    let (up, down, event) = (gpu.stream()?, gpu.stream()?, gpu.event(EventFlags::NO_TIMING)?);
+    let (source, mut result) = (gpu.pinned::<u8>(SIZE)?, gpu.pinned::<u8>(SIZE)?);
+    let on_gpu = destination(w, gpu, &source)?;
+    w.name("your second buffer", result.as_raw() as u64, SIZE);
+    let call =
+        "an upload and cuEventRecord, then cuStreamWaitEvent and a download in another stream";
     w.repeat(|w| {
         gpu.scope(|s| {
-            let queue = s.queue(&stream);
-            // SAFETY: the kernel takes no argument, and touches no memory.
-            w.call("cuLaunchKernel", || unsafe { queue.launch(&empty, Grid::ONE, ()) })
-        })
-    })
-}
-
-pub fn graph(w: &mut Watcher, gpu: &Gpu) -> Result<()> {
-    let (stream, empty) = (gpu.stream()?, kernel(gpu, "empty")?);
-    let graph = gpu.capture(|capture| {
-        let queue = capture.queue()?;
-        // SAFETY: the kernel takes no argument, and touches no memory.
-        (0..GRAPH_KERNELS).try_for_each(|_| unsafe { queue.launch(&empty, Grid::ONE, ()) })
-    })?;
-    w.repeat(|w| {
-        gpu.scope(|s| {
-            let queue = s.queue(&stream);
-            w.call(&format!("cuGraphLaunch of {GRAPH_KERNELS} kernels"), || queue.replay(&graph))
+            let (up, down) = (s.queue(&up), s.queue(&down));
+            w.call(call, || {
+                up.upload(&source, &on_gpu)?;
+                up.record(&event)?;
+                down.wait_for(&event)?;
+                down.download(&on_gpu, &mut result)
+            })
         })
     })
 }

@@ -27,7 +27,7 @@ pub struct Stepper {
 impl Stepper {
     /// `None` on a CPU where the shim cannot single-step.
     pub fn find() -> Option<Self> {
-        // SAFETY: this is its signature in shim/doorbell.rs.
+        // SAFETY: this is its signature in shim/doorbell/mod.rs.
         let guard: Option<unsafe extern "C" fn(usize) -> bool> =
             unsafe { transmute(find(c"doorbell_shim_guard")) };
         // SAFETY: likewise.

@@ -18,10 +18,11 @@ impl Mock {
         let mock = Self { root: tempfile::tempdir().unwrap() };
         fs::create_dir(mock.path("dev")).unwrap();
         let nodes = ["dev/nvidiactl", "dev/nvidia0", "dev/nvidia-uvm", "dev/dxg", "dev/nvmap"];
-        for file in nodes.into_iter().chain(["nvidiactl"]) {
+        let tegra = ["dev/nvhost-gpu", "dev/nvhost-as-gpu", "ring", "userd", "pushbuffer"];
+        for file in nodes.into_iter().chain(tegra).chain(["nvidiactl"]) {
             File::create(mock.path(file)).unwrap().set_len(1 << 20).unwrap();
         }
-        let library = ["-shared", "-fPIC", "-ldl"];
+        let library = ["-shared", "-fPIC", "-ldl", "-pthread"];
         mock.compile("libcuda.so.1", include_str!("libcuda.c"), &library, fake);
         mock
     }
@@ -36,6 +37,13 @@ impl Mock {
         self.path("program")
     }
 
+    /// The program of explained.c, with its lines.
+    pub fn explained(&self) -> PathBuf {
+        let (library, flags) = (self.path("libcuda.so.1"), ["-g", "-pthread", "-ldl"]);
+        self.compile("explained", include_str!("explained.c"), &flags, Some(&library));
+        self.path("explained")
+    }
+
     pub fn doorbell(&self) -> Command {
         let mut command = support::doorbell();
         command.env("MOCK_ROOT", self.root.path());
@@ -44,9 +52,10 @@ impl Mock {
     }
 
     fn compile(&self, output: &str, source: &str, flags: &[&str], library: Option<&Path>) {
-        fs::write(self.path("source.c"), source).unwrap();
+        let file = self.path(&format!("{output}.c"));
+        fs::write(&file, source).unwrap();
         let mut cc = Command::new("cc");
-        cc.arg(self.path("source.c")).arg("-o").arg(self.path(output));
+        cc.arg(file).arg("-o").arg(self.path(output));
         cc.arg("-Wl,--no-as-needed").args(library).args(flags);
         assert!(cc.status().unwrap().success());
     }

@@ -4,19 +4,21 @@
 //! the trap flag; the store runs, once and unchanged; the trap closes the page again. Nothing here
 //! writes to the page, and no handler is installed until `explain` guards one.
 
+mod handlers;
+
 use core::ffi::c_int;
 use core::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 
 use crate::record::{DOORBELL_PAGE, Record};
 use crate::{report, sys};
+pub use handlers::{exclusively, find_next_definitions, is_blocked};
 
 /// The size of the USERMODE register range, which holds the doorbell.
 const PAGE: usize = 64 << 10;
 const PROT_NONE: c_int = 0;
 const PROT_WRITE: c_int = 2;
-const SIGTRAP: c_int = 5;
-const SIGSEGV: c_int = 11;
-const SA_SIGINFO: c_int = 4;
+/// `si_code` of the trap after a single step.
+const TRAP_TRACE: c_int = 2;
 const TRAP_FLAG: u64 = 0x100;
 
 /// Marks a page whose guard is off. Another thread's fault on it may be on its way still.
@@ -24,29 +26,19 @@ const LIFTED: usize = 1;
 
 /// The start of each page that is guarded, or with [`LIFTED`] was; 0 is a free slot.
 static GUARDS: [AtomicUsize; 64] = [const { AtomicUsize::new(0) }; 64];
-static HANDLERS_INSTALLED: AtomicBool = AtomicBool::new(false);
-
-type Handler = extern "C" fn(c_int, &SignalInfo, &mut Context);
-
-/// `struct sigaction`.
-#[repr(C)]
-struct Action {
-    handler: Option<Handler>,
-    mask: [u64; 16],
-    flags: c_int,
-    restorer: usize,
-}
+static HAS_GUARDED: AtomicBool = AtomicBool::new(false);
 
 /// The start of `siginfo_t`.
 #[repr(C)]
-struct SignalInfo {
-    _header: [c_int; 4],
+pub struct SignalInfo {
+    _header: [c_int; 2],
+    code: c_int,
     address: usize,
 }
 
 /// The start of `ucontext_t`.
 #[repr(C)]
-struct Context {
+pub struct Context {
     _header: [u64; 5],
     registers: [u64; 16],
     instruction: *const u8,
@@ -55,26 +47,35 @@ struct Context {
 
 unsafe extern "C" {
     fn mprotect(address: usize, length: usize, protection: c_int) -> c_int;
-    safe fn raise(signal: c_int) -> c_int;
 }
 
-/// Starts to report accesses to `page`. False if it cannot.
+/// [`guard`], for a scene.
+///
+/// # Safety
+/// The same.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn doorbell_shim_guard(page: usize) -> bool {
+    // SAFETY: passed on to the caller.
+    exclusively(|| unsafe { guard(page) })
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn doorbell_shim_unguard() {
+    lift_guards();
+}
+
+/// Starts to report accesses to `page`. False if it cannot. It is called [`exclusively`].
 ///
 /// # Safety
 /// `page` must be the start of a 64 KiB write-only mapping.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn doorbell_shim_guard(page: usize) -> bool {
-    if !HANDLERS_INSTALLED.swap(true, SeqCst) {
-        handle(SIGSEGV, Some(on_fault));
-        handle(SIGTRAP, Some(on_step));
-    }
+pub unsafe fn guard(page: usize) -> bool {
+    HAS_GUARDED.store(true, SeqCst);
     let take = |old| GUARDS.iter().any(|s| s.compare_exchange(old, page, SeqCst, SeqCst).is_ok());
-    (take(page | LIFTED) || take(0)) && protect(page, PROT_NONE)
+    handlers::install() && (take(page | LIFTED) || take(0)) && protect(page, PROT_NONE)
 }
 
 /// Gives every guarded page its access back.
-#[unsafe(no_mangle)]
-pub extern "C" fn doorbell_shim_unguard() {
+pub fn lift_guards() {
     for slot in &GUARDS {
         let lift = |page| is_guarded(page).then_some(page | LIFTED);
         if let Ok(page) = slot.fetch_update(SeqCst, SeqCst, lift) {
@@ -83,20 +84,36 @@ pub extern "C" fn doorbell_shim_unguard() {
     }
 }
 
+/// Leaves a forked child as if nothing had been guarded.
+pub fn after_fork() {
+    lift_guards();
+    forget_guards(0, usize::MAX);
+    handlers::uninstall();
+}
+
 /// Drops the guards in a range that is about to be unmapped.
 pub fn forget_guards(address: usize, length: usize) {
-    if HANDLERS_INSTALLED.load(SeqCst) {
+    if HAS_GUARDED.load(SeqCst) {
         let inside = |slot: &&AtomicUsize| slot.load(SeqCst).wrapping_sub(address) < length;
         GUARDS.iter().filter(inside).for_each(|slot| slot.store(0, SeqCst));
     }
 }
 
-extern "C" fn on_fault(signal: c_int, info: &SignalInfo, context: &mut Context) {
+extern "C" fn on_signal(signal: c_int, info: &SignalInfo, context: &mut Context) {
+    let is_ours = sys::keeping_errno(|| match signal {
+        handlers::SIGTRAP => on_step(info, context),
+        _ => on_fault(info, context),
+    });
+    if !is_ours {
+        handlers::pass_on(signal, info, context);
+    }
+}
+
+fn on_fault(info: &SignalInfo, context: &mut Context) -> bool {
     let mut pages = GUARDS.iter().map(|slot| slot.load(SeqCst) & !LIFTED);
-    let Some(page) = pages.find(|&page| page != 0 && info.address.wrapping_sub(page) < PAGE) else {
-        return die_of(signal);
-    };
-    let errno = sys::errno();
+    let page = pages.find(|&page| page != 0 && info.address.wrapping_sub(page) < PAGE);
+    // A signal that was sent has no address.
+    let Some(page) = page.filter(|_| info.code > 0) else { return false };
     // The flag is already set if another thread closed the page in the middle of our step.
     if context.flags & TRAP_FLAG == 0 {
         let mut record = Record::new(DOORBELL_PAGE);
@@ -109,15 +126,12 @@ extern "C" fn on_fault(signal: c_int, info: &SignalInfo, context: &mut Context) 
         report::send(&mut record);
     }
     context.flags |= TRAP_FLAG;
-    if !protect(page, PROT_WRITE) {
-        die_of(signal);
-    }
-    sys::set_errno(errno);
+    protect(page, PROT_WRITE)
 }
 
-extern "C" fn on_step(signal: c_int, _: &SignalInfo, context: &mut Context) {
-    if context.flags & TRAP_FLAG == 0 {
-        return die_of(signal);
+fn on_step(info: &SignalInfo, context: &mut Context) -> bool {
+    if info.code != TRAP_TRACE || context.flags & TRAP_FLAG == 0 {
+        return false;
     }
     context.flags &= !TRAP_FLAG;
     for slot in &GUARDS {
@@ -127,6 +141,7 @@ extern "C" fn on_step(signal: c_int, _: &SignalInfo, context: &mut Context) {
             protect(page, PROT_WRITE);
         }
     }
+    true
 }
 
 fn is_guarded(slot: usize) -> bool {
@@ -150,16 +165,4 @@ fn stored_value(context: &Context) -> Option<u32> {
 fn protect(page: usize, protection: c_int) -> bool {
     // SAFETY: a guarded page is a mapping of this size, and faults on it are handled.
     unsafe { mprotect(page, PAGE, protection) == 0 }
-}
-
-fn handle(signal: c_int, handler: Option<Handler>) {
-    let action = Action { handler, mask: [0; 16], flags: SA_SIGINFO, restorer: 0 };
-    // SAFETY: the handler has the signature that SA_SIGINFO asks for; `None` is SIG_DFL.
-    unsafe { sys::sigaction(signal, (&raw const action).cast(), core::ptr::null_mut()) };
-}
-
-/// Lets a signal that we did not cause take its default course.
-fn die_of(signal: c_int) {
-    handle(signal, None);
-    raise(signal);
 }

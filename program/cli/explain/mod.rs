@@ -1,12 +1,14 @@
 //! `doorbell explain`.
 
+mod command;
+
 use std::process::ExitCode;
 
 use indicatif::ProgressBar;
 use serde::Serialize;
 
-use super::Common;
 use super::failure::{Failure, Outcome, notice, print, print_json};
+use super::{Common, RECORDED};
 use crate::report::driver_split::{self, Detail};
 use crate::trace::explanation::{Explanation, scene_counts};
 use crate::trace::recording;
@@ -23,14 +25,25 @@ pub struct Args {
     #[command(flatten)]
     reading: Reading,
     /// Show the bundled recording, even where there is a GPU
-    #[arg(long, conflicts_with = "record")]
-    recorded: bool,
-    /// Write the raw bytes of the scene, or of all, in the form of recordings/explain.json
+    #[arg(long, value_name = "OF", conflicts_with = "record")]
+    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "scenes")]
+    recorded: Option<Recording>,
+    /// Write the raw bytes of the scene, of all, or of the program, as recordings/ has them
     #[arg(long, hide = true)]
     record: bool,
     /// Be the fresh process that a scene runs in
     #[arg(long, hide = true, requires = "scene")]
     child: Option<Role>,
+    #[command(flatten)]
+    program: command::Args,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Recording {
+    /// The scenes
+    Scenes,
+    /// One line of PyTorch
+    Pytorch,
 }
 
 /// The options that `explain` and `trace` share.
@@ -90,12 +103,23 @@ pub fn run(args: &Args, common: &Common) -> Outcome {
     if let Some((role, scene)) = args.child.zip(args.scene) {
         return be_child(role, scene, options);
     }
+    if !args.program.command.is_empty() {
+        return command::run(&args.program, &args.reading, args.record, common);
+    }
+    if args.recorded == Some(Recording::Pytorch) {
+        return match args.scene {
+            Some(_) => {
+                Err(Failure::input("--recorded=pytorch shows a program, and takes no scene"))
+            }
+            None => command::show_recording(&args.reading, common),
+        };
+    }
     let scenes = match args.scene {
         Some(scene) => vec![scene],
         None if args.record => Scene::all().to_vec(),
         None => Scene::overview(),
     };
-    if args.recorded {
+    if args.recorded.is_some() {
         return show(args, common, &from_recording(&scenes), true);
     }
     match run_scenes(&scenes, options) {
@@ -155,9 +179,8 @@ fn record(runs: Vec<Run>) -> Outcome {
 fn show(args: &Args, common: &Common, runs: &[Run], recorded: bool) -> Outcome {
     let captures = || runs.iter().filter_map(|(_, result)| result.as_ref().ok());
     let gpu = captures().find_map(|capture| capture.gpu.as_deref());
-    let driver = captures().find_map(|capture| capture.driver.as_deref());
-    let banner =
-        if recorded { "RECORDED on another machine. Nothing below ran here.\n\n" } else { "" };
+    let driver = captures().find_map(|capture| capture.setup.driver.as_deref());
+    let banner = if recorded { RECORDED } else { "" };
 
     if let (Some(_), [(_, result)]) = (args.scene, runs) {
         let result = Explanation::of(result.as_ref().map_err(failure)?);
@@ -179,7 +202,8 @@ fn show(args: &Args, common: &Common, runs: &[Run], recorded: bool) -> Outcome {
         let table = driver_split::overview(&scenes);
         print(&format!(
             "{banner}{gpu}, driver {driver}\n\n{table}\n`doorbell explain SCENE` shows the path that \
-             one took. Three more scenes: hello, bar, fault.\n"
+             one took. Three more scenes: hello, bar, fault.\n`doorbell explain -- COMMAND` shows the paths \
+             of your own program's calls.\n"
         ))?;
     }
     let failed =

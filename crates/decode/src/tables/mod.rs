@@ -1,9 +1,17 @@
 //! Looks up the tables in `crates/decode/tables/`. Each file cites its source.
 
+mod methods;
+mod qmd;
+
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
 use super::Named;
+pub(crate) use methods::flags;
+pub use methods::{Flag, method};
+pub(crate) use qmd::{QmdLayout, qmd_layouts};
+
+const BRANCHES: &str = include_str!("../../tables/branches.tsv");
 
 /// A branch of NVIDIA's driver that the tables were checked against, such as 580.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -11,7 +19,23 @@ pub struct Branch(u32);
 
 impl Branch {
     pub fn known() -> impl Iterator<Item = u32> {
-        rows(include_str!("../tables/branches.tsv")).map(|row| number(row[0]))
+        rows(BRANCHES).map(|row| number(row[0]))
+    }
+
+    pub fn newest() -> Self {
+        Self(Self::known().max().unwrap_or_default())
+    }
+
+    /// The newest, if `version` is of a later branch than that.
+    pub fn before(version: &str) -> Option<Self> {
+        let number: u32 = version.split('.').next()?.parse().ok()?;
+        Some(Self::newest()).filter(|newest| newest.0 < number)
+    }
+
+    /// Where a channel's parameters have the handle of USERD's memory, and the offset in that.
+    pub(crate) fn userd_fields(self) -> (usize, usize) {
+        let row = rows(BRANCHES).find(|row| number(row[0]) == self.0);
+        row.map_or((0, 0), |row| (number(row[2]) as usize, number(row[3]) as usize))
     }
 
     pub fn new(number: u32) -> Option<Self> {
@@ -47,7 +71,7 @@ pub struct Table(LazyLock<HashMap<u32, Vec<Row>>>);
 
 macro_rules! table {
     ($file:literal) => {
-        Table(LazyLock::new(|| by_number(include_str!(concat!("../tables/", $file)))))
+        Table(LazyLock::new(|| by_number(include_str!(concat!("../../tables/", $file)))))
     };
 }
 
@@ -58,6 +82,7 @@ pub static STATUSES: Table = table!("statuses.tsv");
 pub static RM_IOCTLS: Table = table!("rm_ioctls.tsv");
 pub static UVM_IOCTLS: Table = table!("uvm_ioctls.tsv");
 static TEGRA_IOCTLS: Table = table!("tegra_ioctls.tsv");
+static QMD_CLASSES: Table = table!("qmd_classes.tsv");
 
 fn by_number(text: &'static str) -> HashMap<u32, Vec<Row>> {
     let mut table = HashMap::<_, Vec<_>>::new();
@@ -76,9 +101,14 @@ impl Table {
     }
 
     /// Where an ioctl keeps its fields. It has none if its argument is not of a known size.
-    pub(super) fn layout(&self, key: u32, branch: Branch, size: u32) -> Layout {
+    pub(crate) fn layout(&self, key: u32, branch: Branch, size: u32) -> Layout {
         let row = self.rows_in(key, branch).find(|row| row[4] == "-" || number(row[4]) == size);
         Layout(row.map_or("", |row| row[5]))
+    }
+
+    /// Whether an ioctl is known, but not with an argument of this size.
+    pub(crate) fn has_other_size(&self, key: u32, branch: Branch, size: u32) -> bool {
+        self.named(key, branch).name.is_some() && self.layout(key, branch, size).0.is_empty()
     }
 }
 
@@ -93,24 +123,15 @@ impl Layout {
     }
 }
 
-pub(super) fn tegra_ioctl(driver: &str, magic: u8, number: u8) -> Option<&'static str> {
+pub(crate) fn tegra_ioctl(driver: &str, magic: u8, number: u8) -> Option<&'static str> {
     let rows = TEGRA_IOCTLS.0.get(&number.into())?;
     rows.iter().find(|row| row[2] == driver && row[3].as_bytes() == [magic]).map(|row| row[1])
 }
 
-/// The name of the method at `offset` in `class`. Every element of an array has the array's name.
-pub fn method(class: u32, offset: u32) -> Option<&'static str> {
-    static METHODS: LazyLock<HashMap<(u32, u32), &str>> = LazyLock::new(|| {
-        let mut methods = HashMap::new();
-        for row in rows(include_str!("../tables/methods.tsv")) {
-            let (first, count, stride) = (number(row[0]), number(row[2]), number(row[3]));
-            for class in row[4].split(' ').map(|class| number(&format!("0x{class}"))) {
-                methods.extend((0..count).map(|i| ((class, first + i * stride), row[1])));
-            }
-        }
-        methods
-    });
-    METHODS.get(&(class, offset)).copied()
+/// `high:low`.
+fn bit_range(cell: &str) -> (u32, u32) {
+    let (high, low) = cell.split_once(':').unwrap_or_default();
+    (number(high), number(low))
 }
 
 #[cfg(test)]
@@ -135,6 +156,10 @@ mod tests {
             }
         }
         assert!(TEGRA_IOCTLS.0.values().flatten().all(|row| row[3].len() == 1));
+        for &class in QMD_CLASSES.0.keys() {
+            assert!(qmd_layouts(class).unwrap().0.all(|layout| layout.size <= 384));
+            assert!(!flags(class, "LAUNCH_DMA", u32::MAX).is_empty());
+        }
         assert_eq!(method(0xcbc0, 0x324), Some("LOAD_INLINE_QMD_DATA"));
     }
 }

@@ -112,13 +112,12 @@ pub fn pass_on(signal: c_int, info: &SignalInfo, context: &mut Context) {
             action
         })
     });
-    let was_sent = info.code <= 0;
     match handler {
-        SIG_IGN if was_sent => {}
+        SIG_IGN if info.was_sent() => {}
         SIG_DFL | SIG_IGN => {
             exchange(signal, Some(&DEFAULT));
             // A fault comes again by itself, and so leaves the core dump that it would have.
-            if was_sent || signal == SIGTRAP {
+            if info.was_sent() || signal == SIGTRAP {
                 raise(signal);
             }
         }

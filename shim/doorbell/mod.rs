@@ -17,8 +17,6 @@ pub use handlers::{exclusively, find_next_definitions, is_blocked};
 const PAGE: usize = 64 << 10;
 const PROT_NONE: c_int = 0;
 const PROT_WRITE: c_int = 2;
-/// `si_code` of the trap after a single step.
-const TRAP_TRACE: c_int = 2;
 const TRAP_FLAG: u64 = 0x100;
 
 /// Marks a page whose guard is off. Another thread's fault on it may be on its way still.
@@ -34,6 +32,13 @@ pub struct SignalInfo {
     _header: [c_int; 2],
     code: c_int,
     address: usize,
+}
+
+impl SignalInfo {
+    /// Whether a process sent it, and no instruction caused it.
+    fn was_sent(&self) -> bool {
+        self.code <= 0
+    }
 }
 
 /// The start of `ucontext_t`.
@@ -112,8 +117,7 @@ extern "C" fn on_signal(signal: c_int, info: &SignalInfo, context: &mut Context)
 fn on_fault(info: &SignalInfo, context: &mut Context) -> bool {
     let mut pages = GUARDS.iter().map(|slot| slot.load(SeqCst) & !LIFTED);
     let page = pages.find(|&page| page != 0 && info.address.wrapping_sub(page) < PAGE);
-    // A signal that was sent has no address.
-    let Some(page) = page.filter(|_| info.code > 0) else { return false };
+    let Some(page) = page.filter(|_| !info.was_sent()) else { return false };
     // The flag is already set if another thread closed the page in the middle of our step.
     if context.flags & TRAP_FLAG == 0 {
         let mut record = Record::new(DOORBELL_PAGE);
@@ -130,7 +134,7 @@ fn on_fault(info: &SignalInfo, context: &mut Context) -> bool {
 }
 
 fn on_step(info: &SignalInfo, context: &mut Context) -> bool {
-    if info.code != TRAP_TRACE || context.flags & TRAP_FLAG == 0 {
+    if info.was_sent() || context.flags & TRAP_FLAG == 0 {
         return false;
     }
     context.flags &= !TRAP_FLAG;

@@ -37,10 +37,18 @@ fn sections(page: &str) -> Vec<&str> {
 fn it_leads_with_the_costs_and_the_advice() {
     let page = page(&[&whole()]);
     let expected = "summary advice bandwidth costs translation modes timelines power frames path \
-                    hardware more figures";
+                    commands hardware more figures";
     assert_eq!(sections(&page).join(" "), expected);
     assert!(page.contains("s limit: ") && page.contains("This run is incomplete"));
     assert!(!page.contains("is a recording"));
+    for part in [
+        "<h3>Device memory</h3>",
+        "<dt>OFFSET_IN</dt>",
+        "<dd>7 × 5 × 3 blocks</dd>",
+        "were recorded on",
+    ] {
+        assert!(page.contains(part), "{part}");
+    }
 }
 
 #[test]

@@ -4,6 +4,7 @@
 mod support;
 
 mod facts;
+mod on_fake;
 mod real_gpu;
 mod recorded;
 mod seen;

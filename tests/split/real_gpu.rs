@@ -140,7 +140,7 @@ fn a_cpp_programs_copies_kernels_and_graph_are_shown_at_their_lines() {
     let source = include_str!("programs/saxpy.cu");
     let line = |mark| json!(source.lines().position(|line| line.ends_with(mark)).unwrap() + 1);
     let workshop = Workshop::with_sources(&[("saxpy.cu", source)]);
-    stdout_of(&mut workshop.program("nvcc -g -O2 saxpy.cu -o saxpy"));
+    stdout_of(&mut workshop.program("nvcc -g -O2 -arch=native saxpy.cu -o saxpy"));
     let seen = json_of(&mut workshop.doorbell("explain --json --nvtx work --count 99 -- ./saxpy"));
 
     let copy = calls(&seen, "cuMemcpyHtoD")[0];
@@ -162,6 +162,9 @@ fn a_cpp_programs_copies_kernels_and_graph_are_shown_at_their_lines() {
         assert_eq!(all.filter(|it| it["grid"][0] == 4096).count(), 30);
     }
     assert_eq!(calls(&seen, "cuGraphLaunch").len(), 2);
+    let grids =
+        Vec::from_iter(calls(&seen, "cuLaunchKernelEx").iter().map(|it| &it["launch"]["grid"]));
+    assert!(!grids.is_empty() && grids.iter().all(|&grid| *grid == json!([6, 3, 1])), "{grids:?}");
 }
 
 #[test]

@@ -18,6 +18,8 @@ const QUEUE: u32 = 0;
 const GRID_NULL: u32 = 1;
 const GRID_CTA: u32 = 2;
 const GRID_GPC_CGA: u32 = 3;
+const GRID_GPU_CGA: u32 = 4;
+const GRID_GPU_GPC_CGA: u32 = 5;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Qmd {
@@ -27,6 +29,7 @@ pub struct Qmd {
     pub kind: Named,
     /// How many times it must be counted down before it goes ahead.
     pub dependences: Option<u32>,
+    /// In blocks.
     pub grid: [u32; 3],
     pub block: [u32; 3],
     /// The blocks of a cluster, if it has clusters.
@@ -91,6 +94,17 @@ impl Qmd {
 
         // Before version 4 there are two kinds, and a flag tells them apart.
         let kind = field("type").or(field("is_queue").map(|it| [GRID_CTA, QUEUE][it as usize]))?;
+        // The grid counts clusters, or the groups of a cooperative launch, where there are such.
+        let unit = |kinds: [u32; 2], fields| kinds.contains(&kind).then(|| triple(fields));
+        let cluster =
+            unit([GRID_GPC_CGA, GRID_GPU_GPC_CGA], ["cluster_x", "cluster_y", "cluster_z"]);
+        let group = unit([GRID_GPU_CGA, GRID_GPU_GPC_CGA], ["group_x", "group_y", "group_z"]);
+        let mut grid = triple(["grid_x", "grid_y", "grid_z"])?;
+        for unit in cluster.into_iter().chain(group) {
+            grid.iter_mut()
+                .zip(unit?)
+                .for_each(|(count, size)| *count = count.saturating_mul(size));
+        }
         let constant_buffer = |index| {
             let length = element("constants_size", index)?;
             Some(ConstantBuffer { index, place: place("constants_address", index)?, length })
@@ -114,10 +128,9 @@ impl Qmd {
             version: layout.version,
             kind: Named { number: kind, name: KINDS.get(kind as usize).copied() },
             dependences: field("dependences"),
-            grid: triple(["grid_x", "grid_y", "grid_z"])?,
+            grid,
             block: triple(["block_x", "block_y", "block_z"])?,
-            cluster: triple(["cluster_x", "cluster_y", "cluster_z"])
-                .filter(|_| kind == GRID_GPC_CGA),
+            cluster: cluster.flatten(),
             shared_bytes: field("shared")?,
             registers: field("registers")?,
             program: place("program", 0)?,

@@ -3,7 +3,7 @@
 use doorbell_decode::commands::Decoder;
 use doorbell_decode::ioctl::Ioctl;
 use doorbell_decode::ring::{Channel, Entry};
-use doorbell_decode::tables::Branch;
+use doorbell_decode::tables::{Branch, CLASSES};
 
 fn hopper() -> Decoder {
     Decoder::new(&Channel { class: 0xc86f, engines: vec![0xcbc0, 0xc8b5], ..Channel::default() })
@@ -59,6 +59,16 @@ fn an_ioctl_is_named_by_its_node_and_never_guessed() {
         Ioctl::decode("/dev/nvidiactl", 0xc020_462a, &control, unknown).label(),
         "ioctl 0xc020462a"
     );
+}
+
+#[test]
+fn branch_610_has_lost_range_groups_and_gained_a_class() {
+    let names = |branch| {
+        let ioctl = Ioctl::decode("/dev/nvidia-uvm", 0x17, &[], Branch::new(branch));
+        (ioctl.request.name, CLASSES.named(0xcdcd, Branch::new(branch).unwrap()).name)
+    };
+    assert_eq!(names(595), (Some("UVM_CREATE_RANGE_GROUP"), None));
+    assert_eq!(names(610), (None, Some("TRACE_DEVICE_EVENT")));
 }
 
 #[test]

@@ -645,6 +645,8 @@ functions! {
         active: *mut ::core::ffi::c_int,
     ) -> CUresult;
     #[since = 4000]
+    pub fn cuCtxDestroy_v2(ctx: CUcontext) -> CUresult;
+    #[since = 4000]
     pub fn cuCtxSetCurrent(ctx: CUcontext) -> CUresult;
     #[since = 4000]
     pub fn cuCtxGetCurrent(pctx: *mut CUcontext) -> CUresult;
@@ -812,6 +814,12 @@ functions! {
         blockSizeToDynamicSMemSize: CUoccupancyB2DSize,
         dynamicSMemSize: usize,
         blockSizeLimit: ::core::ffi::c_int,
+    ) -> CUresult;
+    #[since = 3020]
+    pub fn cuCtxCreate_v2(
+        pctx: *mut CUcontext,
+        flags: ::core::ffi::c_uint,
+        dev: CUdevice,
     ) -> CUresult;
     #[since = 2000]
     pub fn cuEventElapsedTime(pMilliseconds: *mut f32, hStart: CUevent, hEnd: CUevent) -> CUresult;

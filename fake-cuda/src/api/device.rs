@@ -1,5 +1,6 @@
 //! Devices and contexts.
 
+use std::cell::RefCell;
 use std::ffi::{c_char, c_int};
 
 use doorbell_sys::*;
@@ -7,6 +8,11 @@ use doorbell_sys::*;
 use crate::memory::Kind;
 use crate::profile::{DEVICE_MEMORY, Profile};
 use crate::state::{CONTEXT_HANDLES, CURRENT, Outcome, State, require, valid};
+
+thread_local! {
+    /// What was current before each context that this thread has created.
+    static SUSPENDED: RefCell<Vec<Option<usize>>> = const { RefCell::new(Vec::new()) };
+}
 
 impl State {
     fn index(&self, device: CUdevice) -> Outcome<usize> {
@@ -143,6 +149,18 @@ exports! {
                 return state.violation(format!("a context ends with leaks: {}", leaks.join(", ")));
             }
         }
+    }
+
+    // Nothing can be done in such a context but to end it.
+    fn cuCtxCreate_v2(state, context: *mut CUcontext, flags: u32, device: CUdevice) {
+        state.index(device).and(valid(flags == 0))?;
+        SUSPENDED.with_borrow_mut(|stack| stack.push(CURRENT.take()));
+        *context = std::ptr::dangling_mut();
+    }
+
+    fn cuCtxDestroy_v2(state, context: CUcontext) {
+        require(context == std::ptr::dangling_mut(), CUDA_ERROR_INVALID_CONTEXT)?;
+        CURRENT.set(SUSPENDED.with_borrow_mut(Vec::pop).ok_or(CUDA_ERROR_INVALID_CONTEXT)?);
     }
 
     fn cuCtxGetCurrent(state, context: *mut CUcontext) {

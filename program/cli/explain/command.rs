@@ -63,12 +63,13 @@ pub fn run(args: &Args, reading: &Reading, record: bool, common: &Common) -> Out
     let (mut log, status) = program.watch(&picks, reading.assume_branch).map_err(lost)?;
     // Once the program has ended, signals are this process's own again.
     let program = status.ok_or(program);
-    log.command = Vec::from_iter(args.command.iter().map(|word| word.to_string_lossy())).join(" ");
-    if log.processes.iter().all(|process| process.setup.nodes.is_empty()) && log.calls.is_empty() {
+    let words = Vec::from_iter(args.command.iter().map(|word| word.to_string_lossy()));
+    log.command = shlex::try_join(words.iter().map(AsRef::as_ref)).unwrap_or_default();
+    let is_empty = log.calls.is_empty() && status.is_some_and(|status| !status.success());
+    if is_empty && log.processes.iter().all(|process| process.setup.channels.is_empty()) {
         log.notes
             .push("With no GPU, `doorbell explain --recorded=pytorch` shows an example.".into());
     }
-    let is_empty = log.calls.is_empty() && status.is_some_and(|status| !status.success());
     let text = match record {
         true => recording::program_text(log).map_err(Failure::check),
         false => view(&log, reading, common, false),

@@ -1,7 +1,9 @@
 //! What does a graph save?
 //!
-//! The same chain of empty kernels is launched one by one, and replayed as a graph.
+//! The same chain of empty kernels is launched one by one, and replayed as a graph. The graph is
+//! timed with and without the [`leftovers`] of other launches.
 
+use super::leftovers;
 use crate::lab::experiment::Experiment;
 use crate::lab::failure::Outcome;
 use crate::lab::harness::{Lab, timed};
@@ -15,6 +17,7 @@ pub const EXPERIMENT: Experiment = Experiment {
     figures: &[
         launch::CHAIN_STREAM,
         launch::CHAIN_GRAPH,
+        launch::CHAIN_GRAPH_CROWDED,
         launch::CHAIN_GRAPH_SUBMIT,
         launch::CHAIN_GRAPH_BUILD,
     ],
@@ -34,7 +37,19 @@ fn chain<'q>(q: Queue<'q>, empty: &'q Kernel, nodes: usize) -> Result<()> {
 fn run(lab: &mut Lab<'_>) -> Outcome {
     let (gpu, empty) = (lab.gpu, lab.kernel("empty")?);
     let timer = lab.timer()?;
-    for nodes in lab.sweep(&[1, 3, 10, 30, 100, 300, 1000], LENGTHS) {
+    let lengths = lab.sweep(&[1, 3, 10, 30, 100, 300, 1000], LENGTHS);
+    let can_clear = lab.or_skip(&[launch::CHAIN_GRAPH_CROWDED], leftovers::clear(gpu))?.is_some();
+    if can_clear && lab.wants(launch::CHAIN_GRAPH_CROWDED) {
+        leftovers::leave(gpu, &empty)?;
+        for &nodes in &lengths {
+            let graph = gpu.capture(|c| chain(c.queue()?, &empty, nodes))?;
+            lab.compare_samples(&[((), launch::CHAIN_GRAPH_CROWDED.at(nodes))], |()| {
+                Ok(timer.time(Clock::RoundTrip, |q| q.replay(&graph))?)
+            })?;
+        }
+        leftovers::clear(gpu)?;
+    }
+    for nodes in lengths {
         let build = || gpu.capture(|c| chain(c.queue()?, &empty, nodes));
         let graph = build()?;
         let variant = |figure: Figure| (figure, figure.at(nodes));

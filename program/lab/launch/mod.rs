@@ -1,6 +1,7 @@
 //! What does it cost to start a kernel, and to learn that it has ended?
 
 mod chain;
+mod leftovers;
 #[allow(dead_code, reason = "the example uses the rest")]
 #[path = "../../../examples/mailbox/mailbox.rs"]
 mod mailbox;

@@ -17,8 +17,11 @@ pub fn listing(commands: &Commands, words_unseen: u32, detail: Detail) -> Vec<St
     let shape = |method: &Method| {
         let kinds = method.effects.iter().map(|effect| match effect {
             // An empty descriptor is sent just as a kernel's is, and must not stand for it.
-            Effect::Launch { qmd: Some(qmd), .. } => (discriminant(effect), qmd.runs_a_kernel()),
-            _ => (discriminant(effect), false),
+            Effect::Launch { qmd: Some(qmd), .. } => {
+                (discriminant(effect), qmd.runs_a_kernel().into())
+            }
+            Effect::InlineData { length, .. } => (discriminant(effect), *length),
+            _ => (discriminant(effect), 0),
         });
         (method.method, kinds.collect::<Vec<_>>())
     };
@@ -82,17 +85,20 @@ fn effect_in_full(it: &Effect, detail: Detail) -> Vec<String> {
 }
 
 /// For commands whose methods have been listed before. It leaves out the driver's bookkeeping.
-pub fn effect_in_brief(it: &Effect) -> Option<String> {
+pub fn effect_in_brief(it: &Effect) -> Vec<String> {
     match it {
-        Effect::Launch { qmd: Some(qmd), .. } => qmd
-            .runs_a_kernel()
-            .then(|| format!("=> launch {}", descriptor::brief(qmd, Detail::Folded))),
+        Effect::Launch { qmd: Some(qmd), .. } if qmd.runs_a_kernel() => {
+            let starts = ["=> launch"].into_iter().chain(std::iter::repeat(""));
+            let lines = starts.zip(descriptor::brief(qmd, Detail::Folded));
+            lines.map(|(start, line)| format!("{start:9} {line}")).collect()
+        }
+        Effect::Launch { qmd: Some(_), .. } => Vec::new(),
         Effect::InlineData { destination, .. }
             if !destination.region.as_deref().is_some_and(is_yours) =>
         {
-            None
+            Vec::new()
         }
-        _ => Some(effect(it)),
+        _ => vec![effect(it)],
     }
 }
 

@@ -9,8 +9,9 @@ use doorbell_decode::qmd::Qmd;
 use doorbell_host::units::bytes;
 
 const MOST_ARGUMENTS: usize = 12;
+const MOST_CHAINS: usize = 8;
 /// A C++ template's name can fill a screen.
-const LONGEST_NAME: usize = 160;
+const LONGEST_NAME: usize = 140;
 
 /// Each field's name and value.
 pub fn fields(qmd: &Qmd, detail: Detail) -> Vec<(String, String)> {
@@ -48,26 +49,31 @@ pub fn fields(qmd: &Qmd, detail: Detail) -> Vec<(String, String)> {
         add("when done", format!("{how} {} {to} {}", release.value, place(&release.place)));
     }
     for next in &qmd.dependents {
-        add("when done", format!("{} the descriptor at {}", next.action, place(&next.descriptor)));
+        add(
+            "when done",
+            format!("{} of the descriptor at {}", next.action, place(&next.descriptor)),
+        );
     }
     fields
 }
 
-/// A kernel's descriptor in one line.
-pub fn brief(qmd: &Qmd, detail: Detail) -> String {
+/// A kernel's name if it is known, its shape, and its arguments if it has any.
+pub fn brief(qmd: &Qmd, detail: Detail) -> Vec<String> {
     if !qmd.runs_a_kernel() {
-        return "no kernel".to_owned();
+        return vec!["no kernel".to_owned()];
     }
     let name = qmd.kernel.iter().map(|name| shortened(name, detail));
     let shape = format!("{} blocks of {} threads", triple(qmd.grid), triple(qmd.block));
     let values = qmd.arguments.iter().flat_map(|it| arguments(it, detail)).map(|(_, value)| value);
-    Vec::from_iter(name.chain([shape]).chain(values)).join("; ")
+    let values = values.reduce(|all, value| all + "; " + &value).map(|all| format!("given {all}"));
+    name.chain([shape]).chain(values.map(|it| shortened(&it, detail))).collect()
 }
 
 /// Where the descriptors that a graph's launch names lead.
 pub fn chains(graph: &Graph, detail: Detail) -> Vec<String> {
     let mut lines = Vec::new();
-    for chain in &graph.chains {
+    let most = if detail == Detail::Folded { MOST_CHAINS } else { usize::MAX };
+    for chain in graph.chains.iter().take(most) {
         let (Some(first), Some(last)) = (chain.first(), chain.last()) else { continue };
         let kernels = chain.iter().filter(|it| it.qmd.runs_a_kernel()).count() as u64;
         let mut line =
@@ -76,9 +82,13 @@ pub fn chains(graph: &Graph, detail: Detail) -> Vec<String> {
             line += &format!(", and then to {} of {:#x}", next.action, next.descriptor.address);
         }
         lines.push(line);
-        let each =
-            |it: &Launch| format!("  {:#x}: {}", it.descriptor.address, brief(&it.qmd, detail));
+        let each = |it: &Launch| {
+            format!("  {:#x}: {}", it.descriptor.address, brief(&it.qmd, detail).join(", "))
+        };
         lines.extend(chain.iter().filter(|_| detail == Detail::Everything).map(each));
+    }
+    if let rest @ 1.. = graph.chains.len().saturating_sub(most) {
+        lines.push(format!("… and {rest} more, which --all lists"));
     }
     if graph.unseen > 0 {
         let count = counted(graph.unseen as u64, "descriptor");
@@ -119,17 +129,12 @@ fn value(Argument { bytes: data, pointers, .. }: &Argument, detail: Detail) -> S
     let number = |part: &[u8]| part.iter().rev().fold(0, |sum, &byte| sum << 8 | u64::from(byte));
     match (data.len(), &pointers[..]) {
         (8, [pointer]) => place(&pointer.place),
-        (..=8, _) => {
-            let (number, float) = (number(data), f32::from_bits(number(data) as u32));
-            match number {
-                0..10 => number.to_string(),
-                _ if data.len() == 4 && (1e-6..1e9).contains(&float.abs()) => {
-                    format!("{number:#x} ({float:?} as a float)")
-                }
-                ..0x10_0000 => format!("{number:#x} ({number})"),
-                _ => format!("{number:#x}"),
-            }
-        }
+        (..=8, _) => match (number(data), as_floats(data)) {
+            (number @ 0..10, _) => number.to_string(),
+            (number, Some(floats)) => format!("{number:#x} ({floats})"),
+            (number @ ..0x10_0000, _) => format!("{number:#x} ({number})"),
+            (number, _) => format!("{number:#x}"),
+        },
         (length, _) => {
             let parts: Vec<_> = match pointers.is_empty() {
                 true => data.chunks(4).map(|word| format!("{:08x}", number(word))).collect(),
@@ -140,5 +145,21 @@ fn value(Argument { bytes: data, pointers, .. }: &Argument, detail: Detail) -> S
             let more = if rest.is_empty() { "" } else { " …" };
             format!("{length} bytes with {}{more}", shown.join(between))
         }
+    }
+}
+
+/// `None` unless each is a number that people might write.
+fn as_floats(data: &[u8]) -> Option<String> {
+    let usual = |value: f64| (1e-6..1e9).contains(&value.abs());
+    let floats = Vec::from_iter(data.as_chunks().0.iter().map(|&it| f32::from_le_bytes(it)));
+    let double = data
+        .try_into()
+        .ok()
+        .map(f64::from_le_bytes)
+        .filter(|&it| usual(it) && it.to_string().len() < 10);
+    match floats[..] {
+        [one] if data.len() == 4 && usual(one.into()) => Some(format!("{one:?} as a float")),
+        [a, b] if usual(a.into()) && usual(b.into()) => Some(format!("{a:?} and {b:?} as floats")),
+        _ => double.map(|it| format!("{it:?} as a double")),
     }
 }

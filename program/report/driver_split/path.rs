@@ -89,7 +89,12 @@ impl<'a> Paths<'a> {
                     {
                         self.below(commands::listing(commands, *words_unseen, detail));
                     } else if is_wanted {
-                        self.below(step.effects().filter_map(commands::effect_in_brief));
+                        // A graph's descriptors are summed up below.
+                        let is_shown =
+                            |it: &&Effect| graph.is_none() || !matches!(it, Effect::Launch { .. });
+                        self.below(
+                            step.effects().filter(is_shown).flat_map(commands::effect_in_brief),
+                        );
                     }
                 }
                 Part::Repeats { items, period } => self.repeats(&steps[items], period),

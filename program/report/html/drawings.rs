@@ -40,7 +40,7 @@ pub fn section(runs: &[Shown<'_>], blocks: &mut Blocks) {
         copy.gpu.as_deref().unwrap_or("NVIDIA GPU")
     ));
     let parts = submission(&copy).into_iter().chain(copy_parts(&copy));
-    blocks.add(Drawing { title: "A copy from pinned memory", parts: parts.collect() });
+    blocks.add(Drawing { title: "A pinned upload", parts: parts.collect() });
     let parts = submission(&launch).into_iter().chain(launch_parts(&launch));
     blocks.add(Drawing { title: "A kernel's launch", parts: parts.collect() });
     blocks.list(launch.shows);

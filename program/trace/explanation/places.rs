@@ -33,7 +33,7 @@ impl<'a> Places<'a> {
     }
 
     /// Places among the buffers.
-    pub fn used(&self) -> impl Iterator<Item = usize> + use<> {
+    pub fn used(&self) -> impl DoubleEndedIterator<Item = usize> + use<> {
         self.used.take().into_iter()
     }
 

@@ -93,7 +93,8 @@ fn explain(
 ) -> Option<ExplainedCall> {
     let setup = &log.processes.get(call.process)?.setup;
     let is_there = |it: &&Allocation| it.process == call.process && it.calls.contains(&index);
-    let allocations: Vec<_> = log.allocations.iter().filter(is_there).collect();
+    // The newest comes first, since memory also goes with its context, and by a wider cuMemUnmap.
+    let allocations: Vec<_> = log.allocations.iter().rev().filter(is_there).collect();
     let regions = allocations.iter().map(|it| &it.region).chain(&call.pageable);
     let mut places = Places::new(regions.collect(), &call.mappings);
     if call.graph == GraphUse::AfterGap {
@@ -129,6 +130,7 @@ fn explain(
         notes: call.notes.clone(),
         buffers: places
             .used()
+            .rev()
             .filter_map(|index| allocations.get(index))
             .map(|it| buffer(it))
             .collect(),

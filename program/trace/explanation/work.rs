@@ -70,9 +70,9 @@ pub fn launch(path: &Path) -> Option<String> {
     let gate =
         path.descriptors().find(|&(address, qmd)| !qmd.runs_a_kernel() && is_counted_down(address));
     if gate.is_some_and(|(_, qmd)| qmd.dependences == Some(2)) {
-        text += " The other runs nothing, and keeps the stream in order: it starts the stream's next \
-                 kernel once it has been counted down twice, by this kernel's end and by that \
-                 kernel's launch.";
+        text += " The other runs nothing. It is a link to the place of the stream's next kernel, which \
+                 it would start once it was counted down twice, and this kernel's end counts it down \
+                 once.";
     }
     Some(text)
 }

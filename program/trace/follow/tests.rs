@@ -21,7 +21,7 @@ fn records(scene: Scene, call: &str) -> Vec<Record> {
         record.data[..length].copy_from_slice(&argument[..length]);
         Some(record)
     };
-    capture.calls.iter().flat_map(|call| &call.events).filter_map(record).collect()
+    capture.calls.iter().flat_map(|call| &call.watched.events).filter_map(record).collect()
 }
 
 fn summarise(records: impl IntoIterator<Item = Record>) -> Summary {

@@ -250,11 +250,16 @@ static void write_barrier(void) {
     }
 }
 
+// Only the fake's primary contexts can be used.
+static int has_own_contexts(void) {
+    return !getenv("FAKE_CUDA_LENIENT");
+}
+
 // What a context had pinned goes with it.
 static void contexts(void) {
     long early = 0;
     for (int turn = 0; turn < 6; turn++) {
-        int is_own = cuCtxCreate_v2 && turn % 2;
+        int is_own = has_own_contexts() && turn % 2;
         void *current;
         OK(is_own ? cuCtxCreate_v2(&current, 0, 0) : cuDevicePrimaryCtxRetain(&current, 0));
         OK(cuCtxSetCurrent(current));
@@ -273,9 +278,9 @@ static void another_context_ends(void) {
     char *pinned = pin();
     void *other;
     fill(pinned, SIZE, 1);
-    OK(cuCtxCreate_v2 ? cuCtxCreate_v2(&other, 0, 0) : cuDevicePrimaryCtxRetain(&other, 1));
+    OK(has_own_contexts() ? cuCtxCreate_v2(&other, 0, 0) : cuDevicePrimaryCtxRetain(&other, 1));
     OK(cuCtxSetCurrent(0));
-    OK(cuCtxCreate_v2 ? cuCtxDestroy_v2(other) : cuDevicePrimaryCtxReset_v2(1));
+    OK(has_own_contexts() ? cuCtxDestroy_v2(other) : cuDevicePrimaryCtxReset_v2(1));
     OK(cuCtxSetCurrent(context));
     OK(cuMemcpyHtoD_v2(device, pinned, SIZE));
     OK(cuMemcpyDtoH_v2(back, device, SIZE));

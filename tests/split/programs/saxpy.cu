@@ -28,6 +28,17 @@ int main() {
     cudaStreamEndCapture(stream, &graph);
     cudaGraphInstantiateWithFlags(&replay, graph, 0);
     for (int i = 0; i < 2; i++) cudaGraphLaunch(replay, stream);
+
+    // On 6 × 3 blocks, with nothing to do: together, and from Hopper on in clusters too.
+    int has_clusters;
+    cudaDeviceGetAttribute(&has_clusters, cudaDevAttrClusterLaunch, 0);
+    cudaLaunchAttribute ways[2] = {{cudaLaunchAttributeCooperative}, {cudaLaunchAttributeClusterDimension}};
+    ways[0].val.cooperative = 1;
+    ways[1].val.clusterDim = {2, 1, 1};
+    for (unsigned way = 0; way < (has_clusters ? 3 : 1); way++) {
+        cudaLaunchConfig_t config = {dim3(6, 3), dim3(32), 0, stream, ways + way % 2, 1 + way / 2};
+        if (cudaLaunchKernelEx(&config, saxpy, 0, 1.f, (const float *)x, y)) return 2;
+    }
     cudaMemcpy(host.data(), y, n * sizeof(float), cudaMemcpyDeviceToHost);
     nvtxRangePop();
     return host[n - 1] != 62.5f;

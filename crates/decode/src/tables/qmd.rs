@@ -9,7 +9,7 @@ use super::{QMD_CLASSES, bit_range, number, rows};
 pub(crate) struct QmdLayout {
     pub version: &'static str,
     parts: HashMap<&'static str, Vec<Part>>,
-    /// How many bytes hold them. A descriptor with no clusters may end before those fields.
+    /// How many bytes hold them. A descriptor with no clusters or groups may end before those fields.
     pub size: usize,
 }
 
@@ -46,7 +46,9 @@ pub(crate) fn qmd_layouts(class: u32) -> Option<(impl Iterator<Item = &'static Q
             let new = QmdLayout { version: row[0], parts: HashMap::new(), size: 0 };
             let layout = layouts.entry(row[0]).or_insert(new);
             let bits: Vec<_> = row[4].split(' ').map(bit_range).collect();
-            let needed = bits.iter().filter(|_| !row[1].starts_with("cluster"));
+            let needed = bits
+                .iter()
+                .filter(|_| !row[1].starts_with("cluster") && !row[1].starts_with("group"));
             layout.size = needed.fold(layout.size, |size, it| size.max(it.0 as usize / 8 + 1));
             layout.parts.entry(row[1]).or_default().push(Part { shift: number(row[3]), bits });
         }

@@ -8,6 +8,8 @@ declare! {
         CHAIN_STREAM = "launch/chain/stream", Us by Count,
             "N empty kernels launched one by one, until the last has ended";
         CHAIN_GRAPH = "launch/chain/graph", Us by Count, "the same as a graph";
+        CHAIN_GRAPH_CROWDED = "launch/chain/graph-crowded", Us by Count,
+            "that graph once 16 other streams have each launched a kernel";
         CHAIN_GRAPH_SUBMIT = "launch/chain/graph-submit", Us by Count,
             "CPU time to submit that graph";
         CHAIN_GRAPH_BUILD = "launch/chain/graph-build", Us by Count,

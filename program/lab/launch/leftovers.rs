@@ -15,8 +15,8 @@ const ENOUGH: usize = 16;
 
 pub fn leave(gpu: &Gpu, empty: &Kernel) -> Result<()> {
     let streams = (0..ENOUGH).map(|_| gpu.stream()).collect::<Result<Vec<_>>>()?;
-    // SAFETY: the kernel has no parameters, and does nothing.
     gpu.scope(|s| {
+        // SAFETY: the kernel has no parameters, and does nothing.
         streams.iter().try_for_each(|it| unsafe { s.queue(it).launch(empty, Grid::ONE, ()) })
     })
 }

@@ -16,7 +16,7 @@ pub fn run(w: &mut Watcher) -> Result<(), SceneError> {
     let mut version = [0u64; VERSION_SIZE / 8];
     version[0] = VERSION_QUERY.into();
     w.call("ask for the version", || ask(&control, CHECK_VERSION_STR, &mut version))?;
-    // An unknown branch may have given the second request's number another meaning.
+    // A branch with no tables may have given the second request's number another meaning.
     if w.setup().branch.is_some() {
         let mut cards = [0u64; MOST_CARDS * CARD_SIZE / 8];
         w.call("ask for the cards", || ask(&control, CARD_INFO, &mut cards))?;

@@ -252,7 +252,7 @@ static void write_barrier(void) {
 
 // Only the fake's primary contexts can be used.
 static int has_own_contexts(void) {
-    return !getenv("FAKE_CUDA_LENIENT");
+    return !dlsym(dlopen("libcuda.so.1", RTLD_NOW), "fake_control");
 }
 
 // What a context had pinned goes with it.

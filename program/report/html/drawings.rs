@@ -35,8 +35,8 @@ pub fn section(runs: &[Shown<'_>], blocks: &mut Blocks) {
     let seen = |scene| captures.iter().find(|it| it.scene == scene).map(Explanation::of);
     let Some((copy, launch)) = seen(Scene::CopyPinned).zip(seen(Scene::Launch)) else { return };
     blocks.paragraph(format!(
-        "These bytes were recorded on an {}. `doorbell explain copy-pinned` and `doorbell explain \
-         launch` show your own machine's.",
+        "These bytes were recorded on an {}. The scenes copy-pinned and launch of doorbell explain \
+         show your own machine's.",
         copy.gpu.as_deref().unwrap_or("NVIDIA GPU")
     ));
     let parts = submission(&copy).into_iter().chain(copy_parts(&copy));

@@ -213,12 +213,16 @@ pub fn blocked_signals() -> u64 {
     change_signal_mask(SIG_BLOCK, 0)
 }
 
+pub fn set_signal_mask(mask: u64) {
+    const SIG_SETMASK: c_long = 2;
+    change_signal_mask(SIG_SETMASK, mask);
+}
+
 /// Holds back every signal until `work` is done. If it faults, the process ends.
 pub fn without_signals<T>(work: impl FnOnce() -> T) -> T {
-    const SIG_SETMASK: c_long = 2;
     let before = change_signal_mask(SIG_BLOCK, u64::MAX);
     let result = work();
-    change_signal_mask(SIG_SETMASK, before);
+    set_signal_mask(before);
     result
 }
 

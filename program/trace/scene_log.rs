@@ -102,6 +102,9 @@ pub struct Watched {
     pub rings_read: bool,
     /// Whether every doorbell page was guarded.
     pub doorbells_guarded: bool,
+    /// Whether other threads may have submitted some of its entries.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_shared: bool,
     pub events: Vec<SceneEvent>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub kernel: Option<Kernel>,

@@ -108,6 +108,18 @@ fn a_launch_shows_both_its_descriptors() {
 }
 
 #[test]
+fn a_kernels_name_is_not_put_on_what_may_be_another_threads_descriptor() {
+    let launch = |is_shared| {
+        let mut scene = recorded(Scene::Launch);
+        let watched = &mut scene.calls[0].watched;
+        watched.events.extend_from_within(..);
+        watched.is_shared = is_shared;
+        Explanation::of(&scene).launch.is_some()
+    };
+    assert_eq!([launch(false), launch(true)], [true, false]);
+}
+
+#[test]
 fn a_graph_whose_upload_was_not_seen_is_not_guessed_at() {
     let scene = recorded(Scene::Graph);
     let call = |graph, watched: &Watched| ProgramCall {
@@ -131,6 +143,12 @@ fn a_graph_whose_upload_was_not_seen_is_not_guessed_at() {
     assert_eq!(Vec::from_iter(kernels), [100, 100, 0]);
     assert!(seen.calls[2].shows[0].contains("the CPU cannot read"));
     assert!(driver_split::program(&seen, Detail::Folded).lines().count() < 300);
+
+    let calls = [first].into_iter().chain([again; 600]).map(|it| call(GraphUse::Follows, it));
+    let seen = ProgramExplanation::of(&ProgramLog { calls: calls.collect(), ..log });
+    assert!(
+        seen.calls.len() < 500 && seen.notes.concat().contains("leaves out the last 105 calls")
+    );
 }
 
 #[test]

@@ -49,9 +49,10 @@ static NEXT_SIGACTION: AtomicUsize = AtomicUsize::new(0);
 static NEXT_SIGNAL: AtomicUsize = AtomicUsize::new(0);
 
 unsafe extern "C" {
-    // glibc's other names for the two, which serve until the next definitions are found.
+    // glibc's other names for them, which serve until the next definitions are found.
     fn __sigaction(signal: c_int, new: *const Action, old: *mut Action) -> c_int;
     fn bsd_signal(signal: c_int, handler: usize) -> usize;
+    fn sysv_signal(signal: c_int, handler: usize) -> usize;
     safe fn raise(signal: c_int) -> c_int;
 }
 
@@ -82,7 +83,13 @@ pub fn is_blocked() -> bool {
 /// watched. It is called [`exclusively`].
 pub fn install() -> bool {
     if OWNER.load(Relaxed) != 0 {
-        return SIGNALS.iter().all(|&signal| exchange(signal, None).handler == ours());
+        // Ours may have been taken out and put back, with other flags.
+        let renew = |&signal: &c_int| {
+            let is_ours = exchange(signal, None).handler == ours();
+            // SAFETY: the caller holds the lock.
+            is_ours.then(|| set_programs(signal, unsafe { *programs(signal) })).is_some()
+        };
+        return SIGNALS.iter().all(renew);
     }
     SIGNALS.iter().for_each(|&signal| set_programs(signal, exchange(signal, None)));
     OWNER.store(sys::getpid(), Relaxed);
@@ -102,7 +109,7 @@ pub fn uninstall() {
 
 /// Hands a signal that no guard caused to the program.
 pub fn pass_on(signal: c_int, info: &SignalInfo, context: &mut Context) {
-    let Action { handler, flags, .. } = sys::keeping_errno(|| {
+    let Action { handler, flags, mask, .. } = sys::keeping_errno(|| {
         exclusively(|| {
             // SAFETY: this holds the lock.
             let action = unsafe { *programs(signal) };
@@ -112,6 +119,10 @@ pub fn pass_on(signal: c_int, info: &SignalInfo, context: &mut Context) {
             action
         })
     });
+    if handler > SIG_IGN {
+        let itself = u64::from(flags & SA_NODEFER == 0) << (signal - 1);
+        sys::set_signal_mask(context.signal_mask | mask[0] | itself);
+    }
     match handler {
         SIG_IGN if info.was_sent() => {}
         SIG_DFL | SIG_IGN => {
@@ -171,7 +182,21 @@ pub unsafe extern "C" fn signal(signal: c_int, handler: usize) -> usize {
     }
 }
 
-/// Under `trace` and `run` nothing is ever guarded, and so these two only pass calls on.
+/// What `signal` is in a program that is compiled as strict ISO C.
+///
+/// # Safety
+/// As for glibc's.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn __sysv_signal(signal: c_int, handler: usize) -> usize {
+    if may_be_ours(signal) && handler != SIG_ERR {
+        let action = Action { handler, flags: SA_RESETHAND | SA_NODEFER, ..DEFAULT };
+        return exclusively(|| replace(signal, Some(action))).handler;
+    }
+    // SAFETY: the arguments are the caller's.
+    unsafe { sysv_signal(signal, handler) }
+}
+
+/// Under `trace` and `run` nothing is ever guarded, and so these only pass calls on.
 fn may_be_ours(signal: c_int) -> bool {
     SIGNALS.contains(&signal)
         && match OWNER.load(Relaxed) {
@@ -196,10 +221,11 @@ fn replace(signal: c_int, new: Option<Action>) -> Action {
 fn set_programs(signal: c_int, action: Action) {
     // SAFETY: every caller holds the lock.
     unsafe { *programs(signal) = action };
-    let kept = action.flags & (SA_ONSTACK | SA_RESTART | SA_NODEFER);
+    let kept = action.flags & (SA_ONSTACK | SA_RESTART);
     let restarts = if action.handler > SIG_IGN { 0 } else { SA_RESTART };
     let flags = SA_SIGINFO | kept | restarts;
-    exchange(signal, Some(&Action { handler: ours(), flags, ..action }));
+    // Another signal's handler would run on this one's stack, and with this signal blocked.
+    exchange(signal, Some(&Action { handler: ours(), flags, mask: [u64::MAX; 16], restorer: 0 }));
 }
 
 fn programs(signal: c_int) -> *mut Action {

@@ -48,6 +48,9 @@ pub struct Context {
     registers: [u64; 16],
     instruction: *const u8,
     flags: u64,
+    _rest_of_machine: [u64; 14],
+    /// The signals that were blocked.
+    signal_mask: u64,
 }
 
 unsafe extern "C" {

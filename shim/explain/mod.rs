@@ -18,7 +18,7 @@ use crate::watch::thread::Thread;
 use crate::watch::{describe, kernels, session};
 use crate::{doorbell, sys};
 use pause::pause;
-pub use turn::forget_other_threads;
+pub use turn::{end_for_good, forget_other_threads};
 
 /// The most parameters of a kernel that are asked for.
 const MOST_PARAMETERS: usize = 256;
@@ -58,9 +58,7 @@ pub fn system_call(thread: &Thread, record: &Record) {
 }
 
 fn before(thread: &Thread, invocation: &Invocation, call: &mut Call) {
-    // The last call may have been jumped out of.
-    close(thread, thread.explained.turn.get(), sys::now());
-    thread.explained.leave();
+    abandon_call(thread);
     thread.inside.enter(invocation);
     let function = invocation.function;
     let is_picked = is_picked(function);
@@ -111,6 +109,12 @@ fn after(thread: &Thread, invocation: &Invocation, call: &mut Call) {
     thread.inside.leave();
 }
 
+/// Ends a call that the thread has jumped out of, or been cancelled in, if there is one.
+pub fn abandon_call(thread: &Thread) {
+    close(thread, thread.explained.turn.get(), sys::now());
+    thread.explained.leave();
+}
+
 /// Ends the watching of this thread's picked call, if it is in one.
 fn close(thread: &Thread, start: u64, end: u64) {
     let turn = thread.explained.turn.get();
@@ -121,7 +125,7 @@ fn close(thread: &Thread, start: u64, end: u64) {
 }
 
 impl Explained {
-    pub fn leave(&self) {
+    fn leave(&self) {
         if self.has_entered.replace(false) {
             turn::leave(self.turn.replace(0));
         }

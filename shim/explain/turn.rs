@@ -86,6 +86,14 @@ pub fn disturb() {
     });
 }
 
+/// Watching may end while a picked call goes on, and other threads' calls then take no turns.
+#[inline(always)]
+pub fn end_for_good() {
+    if TURN.load(SeqCst) != 0 {
+        sys::keeping_errno(disturb);
+    }
+}
+
 /// Lifts the guards of a call that has returned. True if they were lifted before.
 pub fn finish(turn: u64) -> bool {
     doorbell::exclusively(|| {

@@ -28,7 +28,10 @@ pub fn driver_call(invocation: &Invocation, perform: impl FnOnce() -> u32) -> u3
         phase::RECORDING => true,
         phase::WAITING => explains_later_calls(role),
         phase::EXPLAINING => return explain::driver_call(invocation, perform),
-        _ => false,
+        _ => {
+            explain::end_for_good();
+            false
+        }
     };
     // A call inside another is the same call, on its way through another preloaded library.
     let thread = is_wanted.then(Thread::current).flatten();

@@ -65,7 +65,7 @@ impl Thread {
 extern "C" fn end(thread: *mut c_void) {
     // SAFETY: this is the thread's mapping, and its key no longer leads there.
     unsafe {
-        (*thread.cast::<Thread>()).explained.leave();
+        explain::abandon_call(&*thread.cast::<Thread>());
         (*thread.cast::<Thread>()).writer.close();
         sys::unmap(thread as usize, size_of::<Thread>());
     }

@@ -152,6 +152,29 @@ fn the_programs_own_handlers_get_its_own_signals() {
 }
 
 #[test]
+fn a_timers_handler_never_runs_inside_ours_and_strict_c_has_its_own_signal() {
+    for (program, count) in [("timer", 19), ("strict", 3)] {
+        let seen = seen(&[], program);
+        let counted =
+            calls(&seen, "cuMemcpy").into_iter().filter(|it| it["counts"]["doorbells"] == 1);
+        assert_eq!(counted.count(), count, "{program}");
+    }
+}
+
+#[test]
+fn a_cancelled_call_gets_no_later_calls_entries() {
+    let seen = seen(&["--calls", "LaunchHostFunc"], "cancels");
+    assert_eq!((&seen["calls"][0]["steps"], items(&seen["calls"]).len()), (&json!([]), 1));
+    assert!(!seen["calls"][0]["notes"].to_string().contains("still running"), "{seen}");
+}
+
+#[test]
+fn a_guard_that_outlives_doorbell_hurts_no_thread() {
+    let output = explain(&Mock::new(None), &["--calls", "LaunchHostFunc"], "daemonizes").output();
+    assert_eq!(String::from_utf8(output.unwrap().stdout).unwrap(), "survived\n");
+}
+
+#[test]
 fn a_crash_is_still_a_crash_and_what_came_before_is_shown() {
     let output = explain(&Mock::new(None), &["--json"], "crashes").output().unwrap();
     assert_eq!(output.status.signal(), Some(libc::SIGSEGV));

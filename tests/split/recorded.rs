@@ -76,6 +76,7 @@ fn a_recording_takes_no_option_that_it_would_ignore() {
 }
 
 #[test]
+#[cfg(target_arch = "x86_64")] // A scene starts this program again, which an emulator does not follow.
 fn every_command_in_the_guide_shows_a_recording_or_names_one() {
     let quoted = include_str!("../../docs/guide.md")
         .split('`')

@@ -62,6 +62,7 @@ struct Open {
     turn: u64,
     thread: u32,
     start: u64,
+    is_alone: bool,
 }
 
 impl Follower {
@@ -90,7 +91,7 @@ impl Follower {
                 }
             }
             TraceEvent::Call(origin, call) => _ = self.on_return(origin, &call),
-            TraceEvent::Unfinished { origin, span: None, .. } => {
+            TraceEvent::Unfinished { origin, .. } => {
                 let call = self.unfinished.remove(&origin).map(|index| &mut self.calls[index]);
                 call.into_iter().for_each(|call| call.notes.push(NOT_RETURNED.to_owned()));
             }
@@ -199,8 +200,7 @@ impl Follower {
                 Some(false) => GraphUse::Follows,
                 Some(true) => GraphUse::AfterGap,
             };
-        let mut notes = Vec::from_iter(danger.map(not_counted));
-        notes.extend((opening.is_alone == 0).then(|| NOT_ALONE.to_owned()));
+        let notes = Vec::from_iter(danger.map(not_counted));
         let (index, id) = (self.calls.len(), thread.origin.thread);
         self.calls.push(ProgramCall {
             name: function.base_name().to_owned(),
@@ -217,7 +217,13 @@ impl Follower {
         });
         self.call_sites.push(opening.site);
         self.unfinished.insert(thread.origin, index);
-        followed.open = Some(Open { index, turn: opening.turn, thread: id, start: shim::now() });
+        followed.open = Some(Open {
+            index,
+            turn: opening.turn,
+            thread: id,
+            start: shim::now(),
+            is_alone: opening.is_alone == 1,
+        });
     }
 
     /// With no `closing`, the call has not returned.
@@ -235,6 +241,8 @@ impl Follower {
             Some(_) => {}
         }
         call.watched.doorbells_guarded &= closing.is_some_and(|it| it.was_disturbed == 0);
+        call.watched.is_shared = !open.is_alone || closing.is_none();
+        call.notes.extend(call.watched.is_shared.then(|| NOT_ALONE.to_owned()));
         let is_whole = closing.is_some() && call.watched.rings_read;
         followed.has_graph_gap |= call.graph != GraphUse::None && !is_whole;
         let size = |event: &SceneEvent| match event {

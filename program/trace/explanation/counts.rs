@@ -74,7 +74,7 @@ impl Visible {
             (
                 self.doorbells.is_none() && of_doorbells,
                 "Doorbells are not visible: counting them takes x86-64, and a mapping of the \
-                 doorbell that can be single-stepped.",
+                 doorbell that can be single-stepped with doorbell's own signal handlers.",
             ),
         ];
         reasons.into_iter().filter(|(applies, _)| *applies).map(|(_, why)| why.to_owned()).collect()

@@ -44,14 +44,17 @@ impl Path {
         let Reader { places, uploads, named, .. } = reader;
         let graph = (is_graph && !named.is_empty()).then(|| Graph::follow(&named, uploads, places));
         // The driver's own kernels, if it needs any, come before the one that was asked for.
-        let last = steps.iter_mut().flat_map(Step::effects_mut).filter_map(|effect| match effect {
-            Effect::Launch { descriptor, qmd: Some(qmd) } if qmd.runs_a_kernel() => {
-                Some((descriptor, qmd))
-            }
-            _ => None,
-        });
+        let kernels =
+            steps.iter_mut().flat_map(Step::effects_mut).filter_map(|effect| match effect {
+                Effect::Launch { descriptor, qmd: Some(qmd) } if qmd.runs_a_kernel() => {
+                    Some((descriptor, qmd))
+                }
+                _ => None,
+            });
         let is_one = graph.as_ref().is_none_or(|it| it.kernels().count() == 1 && it.unseen == 0);
-        let launch = last.last().filter(|_| is_one).map(|(descriptor, qmd)| {
+        let mut kernels = Vec::from_iter(kernels);
+        let is_own = !watched.is_shared || kernels.len() == 1;
+        let launch = kernels.pop().filter(|_| is_one && is_own).map(|(descriptor, qmd)| {
             watched.kernel.iter().for_each(|kernel| describe(qmd, kernel, places));
             Launch { descriptor: descriptor.clone(), qmd: (**qmd).clone() }
         });

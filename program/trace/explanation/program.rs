@@ -11,7 +11,11 @@ use crate::trace::command::log::{
     Allocation, GraphUse, OtherIoctls, Process, ProgramCall, ProgramLog,
 };
 use crate::trace::sites::Place;
+use crate::trace::words::counted;
 use doorbell_decode::uploads::Uploads;
+
+/// Each replay of a graph is a few words in the log, and all its descriptors here.
+const MOST_DESCRIPTORS: usize = 50_000;
 
 #[derive(Clone, Debug, Serialize)]
 pub struct ProgramExplanation {
@@ -58,15 +62,30 @@ pub struct Buffer {
 impl ProgramExplanation {
     pub fn of(log: &ProgramLog) -> Self {
         let setups = || log.processes.iter().map(|process| &process.setup);
-        let mut graphs = HashMap::new();
-        let calls = log.calls.iter().enumerate();
-        let calls: Vec<_> =
-            calls.filter_map(|(index, call)| explain(log, index, call, &mut graphs)).collect();
+        let (mut graphs, mut calls, mut descriptors) = (HashMap::new(), Vec::new(), 0);
+        let mut left_out = None;
+        for (index, call) in log.calls.iter().enumerate() {
+            if descriptors > MOST_DESCRIPTORS {
+                let rest = counted((log.calls.len() - index) as u64, "call");
+                left_out = Some(format!(
+                    "The graphs are large, so the report leaves out the last {rest}."
+                ));
+                break;
+            }
+            let Some(call) = explain(log, index, call, &mut graphs) else { continue };
+            descriptors += call.path.graph.iter().flat_map(|it| &it.chains).flatten().count();
+            calls.push(call);
+        }
         let mut notes = Vec::new();
         let hidden = calls.iter().flat_map(|call| {
             call.counts.why_not_visible(&log.processes[call.process].setup, call.notes.is_empty())
         });
-        for note in setups().flat_map(|it| it.caveats()).chain(hidden).chain(log.notes.clone()) {
+        for note in setups()
+            .flat_map(|it| it.caveats())
+            .chain(hidden)
+            .chain(log.notes.clone())
+            .chain(left_out)
+        {
             if !notes.contains(&note) {
                 notes.push(note);
             }

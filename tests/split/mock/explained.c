@@ -104,6 +104,7 @@ static void open_page(int signal, siginfo_t *info, void *context) {
     pthread_sigmask(SIG_BLOCK, 0, &blocked);
     char *frame = __builtin_frame_address(0);
     CHECK(info->si_addr == lazy && sigismember(&blocked, SIGUSR1));
+    CHECK(sigismember(&blocked, SIGSEGV) && !sigismember(&blocked, SIGUSR2));
     CHECK(frame > small_stack && frame < small_stack + sizeof small_stack);
     mprotect(lazy, 4096, PROT_WRITE);
     faults++;
@@ -126,13 +127,17 @@ static void install_and_fault(void) {
     raise(SIGTRAP);
 }
 
-// Its handlers come before the first guard, after it, and in the middle of one.
-static void handlers(void) {
-    struct sigaction old;
+static void prepare_faults(void) {
     lazy = mmap(0, 4096, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     sigaddset(&opener.sa_mask, SIGUSR1);
     CHECK(sigaltstack(&(stack_t){.ss_sp = small_stack, .ss_size = sizeof small_stack}, 0) == 0);
     sigaction(SIGSEGV, &opener, 0);
+}
+
+// Its handlers come before the first guard, after it, and in the middle of one.
+static void handlers(void) {
+    struct sigaction old;
+    prepare_faults();
     copy(1);
     fault();
     CHECK(sigaction(SIGSEGV, 0, &old) == 0 && old.sa_sigaction == open_page);
@@ -145,6 +150,61 @@ static void handlers(void) {
     int status;
     wait(&status);
     CHECK(faults == 2 && traps == 2 && WEXITSTATUS(status) == 3);
+}
+
+static void large_frame(int signal) {
+    volatile char frame[2 * sizeof small_stack];
+    for (size_t i = 0; i < sizeof frame; i += 512) frame[i] = 1;
+    fault();
+}
+
+// A profiler's timer, whose handler needs more than the small stack, and faults.
+static void timer(void) {
+    prepare_faults();
+    signal(SIGALRM, large_frame);
+    ualarm(500, 500);
+    for (int i = 0; i < 19; i++) copy(1);
+    ualarm(0, 0);
+    CHECK(faults > 0);
+}
+
+// This is `signal` in strict ISO C.
+void (*__sysv_signal(int, void (*)(int)))(int);
+
+static void strict(void) {
+    copy(1);
+    CHECK(__sysv_signal(SIGSEGV, count_trap) == SIG_DFL);
+    copy(2);
+    CHECK(__sysv_signal(SIGSEGV, SIG_DFL) == count_trap);
+    copy(3);
+}
+
+static void cancels(void) {
+    pthread_t thread;
+    pthread_create(&thread, 0, stay_in_driver, 0);
+    while (!until) usleep(100);
+    pthread_cancel(thread), pthread_join(thread, 0);
+    copy(1);
+}
+
+static int started[2];
+
+static void outlive_parent(void) {
+    CHECK(write(started[1], "", 1) == 1);
+    // doorbell takes its library away as it ends.
+    char *library = strtok(strdup(getenv("LD_PRELOAD")), ":");
+    while (access(library, F_OK) == 0) usleep(1000);
+    one_copy_with_no_signals();
+    puts("survived");
+}
+
+static void daemonizes(void) {
+    void *context;
+    CHECK(pipe(started) == 0);
+    if (fork()) exit(read(started[0], &context, 1) != 1);
+    cuInit(0);
+    cuDevicePrimaryCtxRetain(&context, 0);
+    beside_a_call(outlive_parent, 0);
 }
 
 static void crashes(void) {
@@ -207,5 +267,6 @@ int main(int count, char **words) {
     cuMemAlloc_v2(&on_gpu, 4096); // first
 #define RUN(name) if (!strcmp(words[1], #name)) name();
     RUN(basic) RUN(many) RUN(threads) RUN(waits) RUN(handlers) RUN(crashes) RUN(jumps) RUN(ranges)
+    RUN(timer) RUN(strict) RUN(cancels) RUN(daemonizes)
     return count > 2 ? atoi(words[2]) : 0;
 }

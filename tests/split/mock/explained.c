@@ -57,7 +57,10 @@ static void threads(void) {
 
 static _Atomic int until;
 
+static pthread_mutex_t creating = PTHREAD_MUTEX_INITIALIZER;
+
 static void *stay_in_driver(void *blocks) {
+    pthread_mutex_lock(&creating), pthread_mutex_unlock(&creating);
     sigset_t all;
     sigfillset(&all);
     if (blocks) pthread_sigmask(SIG_BLOCK, &all, 0);
@@ -69,7 +72,10 @@ static void *stay_in_driver(void *blocks) {
 static void beside_a_call(void (*work)(void), long blocks) {
     pthread_t thread;
     until = 0;
+    // pthread_create blocks this thread's signals for a moment, and a call then would not be guarded.
+    pthread_mutex_lock(&creating);
     pthread_create(&thread, 0, stay_in_driver, (void *)blocks);
+    pthread_mutex_unlock(&creating);
     while (!until) usleep(100);
     work();
     until = 1;

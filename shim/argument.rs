@@ -3,10 +3,7 @@
 use core::ffi::c_long;
 
 use crate::record::Record;
-use crate::sys::{self, number};
-
-/// The smallest page of any machine.
-const PAGE: usize = 4096;
+use crate::sys::{self, SMALLEST_PAGE, number};
 
 /// Fills `record.data`, and returns how much of it.
 pub fn copy(record: &mut Record) -> usize {
@@ -15,7 +12,7 @@ pub fn copy(record: &mut Record) -> usize {
     // nvidia-uvm's requests are plain numbers, and declare no size.
     let wanted = if magic == 0 { record.data.len() } else { declared.min(record.data.len()) };
     let from = record.address as usize;
-    let near = wanted.min(PAGE - from % PAGE);
+    let near = wanted.min(SMALLEST_PAGE - from % SMALLEST_PAGE);
 
     // nvidia.ko copies in the declared size of every request. nvidia-uvm.ko copies in a struct for
     // each small number, which shows that the rest of its first page can be read too.

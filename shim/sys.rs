@@ -15,6 +15,8 @@ pub const MAP_FIXED: c_int = 0x10;
 pub const MAP_ANONYMOUS: c_int = 0x20;
 pub const MAP_FAILED: usize = usize::MAX;
 pub const SIGSEGV: c_int = 11;
+/// The smallest page of any machine.
+pub const SMALLEST_PAGE: usize = 4096;
 
 /// System call numbers. Raw calls are not cancellation points, and nothing interposes them.
 #[cfg(target_arch = "x86_64")]

@@ -83,8 +83,12 @@ impl Unpacked {
         self.folder.path()
     }
 
+    pub fn path(&self) -> PathBuf {
+        self.folder().join(FILE_NAME)
+    }
+
     pub fn preload_into(&self, command: &mut Command) {
-        command.env("LD_PRELOAD", preload_list(&self.folder().join(FILE_NAME)));
+        command.env("LD_PRELOAD", preload_list(&self.path()));
     }
 }
 

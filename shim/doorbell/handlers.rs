@@ -149,10 +149,9 @@ pub fn pass_on(signal: c_int, info: &SignalInfo, context: &mut Context) {
 /// As for glibc's.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn sigaction(signal: c_int, new: *const Action, old: *mut Action) -> c_int {
-    // SAFETY: the arguments are the caller's.
-    let forward = || unsafe { next_sigaction(signal, new, old) };
     if !may_be_ours(signal) {
-        return forward();
+        // SAFETY: the arguments are the caller's.
+        return unsafe { next_sigaction(signal, new, old) };
     }
     // SAFETY: the caller passed null or an action, for each.
     unsafe {
@@ -169,9 +168,8 @@ pub unsafe extern "C" fn sigaction(signal: c_int, new: *const Action, old: *mut 
 /// As for glibc's.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn signal(signal: c_int, handler: usize) -> usize {
-    if may_be_ours(signal) && handler != SIG_ERR {
-        let action = Action { handler, flags: SA_RESTART, ..DEFAULT };
-        return exclusively(|| replace(signal, Some(action))).handler;
+    if let Some(before) = replace_handler(signal, handler, SA_RESTART) {
+        return before;
     }
     type Signal = unsafe extern "C" fn(c_int, usize) -> usize;
     // SAFETY: the address is 0 or the next `signal`, and the arguments are the caller's.
@@ -188,12 +186,18 @@ pub unsafe extern "C" fn signal(signal: c_int, handler: usize) -> usize {
 /// As for glibc's.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn __sysv_signal(signal: c_int, handler: usize) -> usize {
-    if may_be_ours(signal) && handler != SIG_ERR {
-        let action = Action { handler, flags: SA_RESETHAND | SA_NODEFER, ..DEFAULT };
-        return exclusively(|| replace(signal, Some(action))).handler;
+    if let Some(before) = replace_handler(signal, handler, SA_RESETHAND | SA_NODEFER) {
+        return before;
     }
     // SAFETY: the arguments are the caller's.
     unsafe { sysv_signal(signal, handler) }
+}
+
+/// Gives the program's handler before, or `None` if the call is to be passed on.
+fn replace_handler(signal: c_int, handler: usize, flags: u32) -> Option<usize> {
+    (may_be_ours(signal) && handler != SIG_ERR).then(|| {
+        exclusively(|| replace(signal, Some(Action { handler, flags, ..DEFAULT }))).handler
+    })
 }
 
 /// Under `trace` and `run` nothing is ever guarded, and so these only pass calls on.

@@ -6,12 +6,9 @@ use super::turn;
 use crate::protocol::event::{self, Plain};
 use crate::protocol::pause::{MAILBOX_WORDS, MOST_SLEEPS, Mailbox, SLEEP, SPINS, mail};
 use crate::protocol::rings::{Shared, phase};
-use crate::sys;
+use crate::sys::{self, SMALLEST_PAGE};
 use crate::watch::session;
 use crate::watch::thread::Thread;
-
-/// The smallest page of any machine.
-const PAGE: usize = 4096;
 
 /// Sends an event, and does as `doorbell` asks until it lets the thread go on.
 pub fn pause(thread: &Thread, reason: u64, body: &[u8]) {
@@ -59,7 +56,9 @@ fn read(mailbox: &Mailbox, start: usize) -> bool {
     let Some(end) = start.checked_add(4 * count).filter(|_| start.is_multiple_of(4)) else {
         return false;
     };
-    if !(start / PAGE..end.div_ceil(PAGE)).all(|page| sys::is_readable((page * PAGE).max(start))) {
+    if !(start / SMALLEST_PAGE..end.div_ceil(SMALLEST_PAGE))
+        .all(|page| sys::is_readable((page * SMALLEST_PAGE).max(start)))
+    {
         return false;
     }
     let (from, to) = (start as *const u32, mailbox.words.get().cast::<u32>());

@@ -19,6 +19,7 @@ use crate::trace::version::Version;
 use crate::trace::watch::State;
 use doorbell::driver::Code;
 use doorbell_decode::tables::Branch;
+use doorbell_host::units::bytes;
 
 /// Watching ends once the events and their commands take about this much.
 const MOST_BYTES: usize = 32 << 20;
@@ -169,10 +170,7 @@ impl Follower {
         // The entries that a doorbell announces go into the window, whichever thread rang it.
         state.handle(thread, record, is_own || record.kind == record::DOORBELL_PAGE);
         match &mut state.window {
-            Some(window) if is_own => {
-                let end = record.start.saturating_add(record.duration);
-                window.overhead += shim::now().saturating_sub(end);
-            }
+            Some(window) if is_own => window.add_overhead(record),
             _ if record.kind == record::IOCTL => {
                 let call = record.call_name().and_then(|it| it.split('_').next().map(String::from));
                 *self.other_ioctls.entry(call).or_default() += 1;
@@ -279,7 +277,9 @@ impl Follower {
             calls: self.calls,
             other_ioctls,
             notes: Vec::from_iter(
-                is_full.then(|| "Watching stopped at 32 MiB of commands.".into()),
+                is_full.then(|| {
+                    format!("Watching stopped at {} of commands.", bytes(MOST_BYTES as u64))
+                }),
             ),
         }
     }

@@ -68,7 +68,7 @@ impl Tracer {
     }
 
     pub fn shim_path(&self) -> PathBuf {
-        self.shim.folder().join(shim::FILE_NAME)
+        self.shim.path()
     }
 
     /// Has `command` load the shim and join the rings. The caller must be the only thread.

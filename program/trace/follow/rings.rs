@@ -59,7 +59,7 @@ impl Rings {
     }
 
     pub fn enter(&self, phase: u32) {
-        let current = &shared(&self.memory).phase;
+        let current = &self.shared().phase;
         // Every hook reads it, and a store would take it out of their caches.
         if current.load(Relaxed) != phase {
             current.store(phase, Relaxed);
@@ -82,7 +82,7 @@ impl Rings {
     }
 
     pub fn lost(&self) -> u64 {
-        shared(&self.memory).lost.0.load(Relaxed)
+        self.shared().lost.0.load(Relaxed)
     }
 
     /// Hands over what has been written, in the order of time. True if a ring was filling up.

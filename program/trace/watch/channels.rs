@@ -32,13 +32,11 @@ impl Channels {
         branch: Branch,
     ) -> Option<()> {
         let handle = |field| u32_at(argument, ioctl.layout.offset(field)?);
-        let parameters =
-            |size| target.bytes(u64_at(argument, ioctl.layout.offset("parameters")?)?, size);
         let command = ioctl.command.and_then(|command| command.name);
         if ioctl.allocates_channel() {
             let class = ioctl.class?.number;
             // Unreadable parameters leave a channel with no slots, whose ring is then not visible.
-            let channel = parameters(PARAMETERS_SIZE)
+            let channel = parameters(target, ioctl, argument, PARAMETERS_SIZE)
                 .and_then(|bytes| Channel::allocated(class, &bytes, branch))
                 .unwrap_or(Channel { class, ..Channel::default() });
             let ring = Ring::new(&channel, target);
@@ -46,7 +44,7 @@ impl Channels {
         } else if ioctl.is("NV_ESC_RM_ALLOC") {
             self.with(handle("parent")?)?.channel.engines.push(ioctl.class?.number);
         } else if command == Some("NVC36F_CTRL_CMD_GPFIFO_GET_WORK_SUBMIT_TOKEN") {
-            let token = u32_at(&parameters(4)?, 0);
+            let token = u32_at(&parameters(target, ioctl, argument, 4)?, 0);
             self.with(handle("object")?)?.channel.token = token;
         } else if ioctl.is("NV_ESC_RM_FREE") {
             self.with(handle("object")?)?.handle = None;
@@ -57,4 +55,14 @@ impl Channels {
     fn with(&mut self, handle: u32) -> Option<&mut Tracked> {
         self.all.iter_mut().rfind(|tracked| tracked.handle == Some(handle))
     }
+}
+
+/// The first `size` bytes of the parameters that an ioctl's argument points at.
+pub fn parameters(
+    target: &impl Target,
+    ioctl: &Ioctl,
+    argument: &[u8],
+    size: usize,
+) -> Option<Vec<u8>> {
+    target.bytes(u64_at(argument, ioctl.layout.offset("parameters")?)?, size)
 }

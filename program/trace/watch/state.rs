@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::channels::Channels;
+use super::channels::{Channels, parameters};
 use super::mappings;
 use super::rings::NewEntry;
 use super::target::Target;
@@ -13,7 +13,7 @@ use crate::trace::version::Version;
 use doorbell_decode::commands::Decoder;
 use doorbell_decode::ioctl::{Driver, Ioctl};
 use doorbell_decode::ring::{DOORBELL, Entry, is_doorbell_page};
-use doorbell_decode::{hello, nvgpu, u32_at, u64_at};
+use doorbell_decode::{hello, nvgpu, u32_at};
 
 /// The most words that are kept of one call's commands. A graph's first launch takes some 270 for
 /// each kernel.
@@ -35,9 +35,16 @@ pub struct Window {
     /// Their times are on the shim's clock, less `overhead` so far.
     events: Vec<SceneEvent>,
     /// Nanoseconds spent watching.
-    pub overhead: u64,
+    overhead: u64,
     pub doorbells_guarded: bool,
     words_kept: u32,
+}
+
+impl Window {
+    /// Counts the time since `record` ended as spent watching.
+    pub fn add_overhead(&mut self, record: &Record) {
+        self.overhead += shim::now().saturating_sub(record.start.saturating_add(record.duration));
+    }
 }
 
 impl State {
@@ -222,6 +229,6 @@ impl State {
 /// The answer to NV2080_CTRL_CMD_GPU_GET_NAME_STRING: flags that are 0 for ASCII, and then the name.
 fn gpu_name(target: &impl Target, ioctl: &Ioctl, argument: &[u8]) -> Option<String> {
     ioctl.command.filter(|it| it.name == Some("NV2080_CTRL_CMD_GPU_GET_NAME_STRING"))?;
-    let answer = target.bytes(u64_at(argument, ioctl.layout.offset("parameters")?)?, 4 + 64)?;
+    let answer = parameters(target, ioctl, argument, 4 + 64)?;
     answer.strip_prefix(&[0; 4]).map(until_nul).filter(|name| !name.is_empty())
 }

@@ -10,7 +10,7 @@ use super::memory::ThisProcess;
 use super::{State, cost, hooks};
 use crate::trace::scene::Scene;
 use crate::trace::scene_log::{Call, Cost, Kernel, Region, SceneLog, Setup, Watched};
-use crate::trace::shim::{self, record::Record};
+use crate::trace::shim::record::Record;
 use crate::trace::version::Version;
 use doorbell_decode::tables::Branch;
 
@@ -36,7 +36,7 @@ extern "C" fn on_event(record: &Record) {
         watch.state.handle(&watch.this, record, true);
         if let Some(window) = watch.state.window.as_mut().filter(|_| watch.thread == gettid()) {
             watch.own_faults += cost::faults_and_sleeps().0 - faults;
-            window.overhead += shim::now().saturating_sub(record.start + record.duration);
+            window.add_overhead(record);
         }
     });
 }

@@ -10,11 +10,14 @@ mod entry;
 
 mod api;
 mod control;
+mod image;
 mod memory;
 pub mod profile;
 mod state;
 mod twins;
 mod work;
+
+pub use twins::supplied::{Call, add_twin};
 
 /// Has a doc test's `Gpu::open` find the fake, unless `DOORBELL_TEST_GPU=1` asks for the real GPU.
 /// `out_dir` is the crate's `OUT_DIR`, from which the way to cargo's build of the fake is known.

@@ -1,7 +1,7 @@
 //! The fake's address space. Device memory is host memory that only the fake touches.
 
 use std::collections::BTreeMap;
-use std::os::fd::OwnedFd;
+use std::fs::File;
 
 use doorbell_sys::*;
 
@@ -19,8 +19,15 @@ pub struct Memory {
     pub regions: BTreeMap<u64, Region>,
     /// Address to size and device.
     pub reservations: BTreeMap<u64, (usize, usize)>,
-    /// Handle to file, size and device.
-    pub physical: BTreeMap<u64, (OwnedFd, usize, usize)>,
+    /// By handle.
+    pub physical: BTreeMap<u64, Physical>,
+}
+
+pub struct Physical {
+    pub file: File,
+    pub size: usize,
+    pub device: usize,
+    pub is_shareable: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -31,6 +38,8 @@ pub struct Region {
     pub kind: Kind,
     pub readable: bool,
     pub writable: bool,
+    /// Whether the other device may read and write a mapping.
+    pub for_other: (bool, bool),
     /// The device sees it at another address than the host does.
     aliased: bool,
 }
@@ -50,6 +59,7 @@ pub enum Kind {
     Pinned,
     Registered,
     Mapping,
+    Imported,
 }
 
 impl Kind {
@@ -98,6 +108,11 @@ impl Memory {
         Some(found)
     }
 
+    fn reach(&self, start: u64, size: usize, write: bool) -> Option<Reached> {
+        let regions = self.span(start, size, write)?;
+        Some((start, regions.iter().map(|region| region.id).collect()))
+    }
+
     pub fn pinned_bytes(&self) -> usize {
         self.regions.values().filter(|region| region.kind.is_host()).map(|region| region.size).sum()
     }
@@ -107,8 +122,7 @@ impl Memory {
             .regions
             .values()
             .filter(|r| r.device == device && !r.kind.is_host() && r.kind != Kind::Mapping);
-        let physical =
-            self.physical.values().filter(|entry| entry.2 == device).map(|entry| entry.1);
+        let physical = self.physical.values().filter(|it| it.device == device).map(|it| it.size);
         DEVICE_MEMORY - regions.map(|region| region.size).chain(physical).sum::<usize>()
     }
 
@@ -117,7 +131,7 @@ impl Memory {
             (region.device, format!("{:?} memory of {} bytes", region.kind, region.size))
         }))
         .chain(self.reservations.values().map(|entry| (entry.1, "reservation".into())))
-        .chain(self.physical.values().map(|entry| (entry.2, "physical memory".into())))
+        .chain(self.physical.values().map(|entry| (entry.device, "physical memory".into())))
     }
 }
 
@@ -136,6 +150,7 @@ impl State {
             kind,
             readable,
             writable,
+            for_other: (false, false),
             aliased: kind == Kind::Registered && !self.profile.registered_at_host_address,
         };
         self.memory.regions.insert(address, region);
@@ -188,8 +203,42 @@ impl State {
 
     /// Where a range that queued work will use as device memory is, and the ids of its regions.
     pub fn device_range(&mut self, address: u64, size: usize, write: bool) -> Outcome<Reached> {
-        let reached = self.memory.behind(address).and_then(|start| self.reach(start, size, write));
+        let device = self.current()?;
+        self.range_on(device, address, size, write)
+    }
+
+    /// The same as one device sees it.
+    pub fn range_on(
+        &mut self,
+        device: usize,
+        address: u64,
+        size: usize,
+        write: bool,
+    ) -> Outcome<Reached> {
+        let seen = (self.contexts.len() > 1 && !self.is_lenient).then(|| self.seen_by(device));
+        let memory = seen.as_ref().unwrap_or(&self.memory);
+        let reached = memory.behind(address).and_then(|start| memory.reach(start, size, write));
         reached.map_or_else(|| self.out_of_bounds(address, size), Ok)
+    }
+
+    /// Whether `device` may read and write a region. Peer access leaves pools and mappings out.
+    pub fn access(&self, device: usize, region: &Region) -> (bool, bool) {
+        let has_peer = self.contexts[device].has_peer;
+        match region.kind {
+            _ if region.device == device => (region.readable, region.writable),
+            Kind::Device => (has_peer, has_peer),
+            Kind::Pooled | Kind::Mapping | Kind::Imported => region.for_other,
+            _ => (region.readable, region.writable),
+        }
+    }
+
+    /// The regions, with the access that `device` has to each.
+    pub fn seen_by(&self, device: usize) -> Memory {
+        let mut regions = self.memory.regions.clone();
+        for region in regions.values_mut() {
+            (region.readable, region.writable) = self.access(device, region);
+        }
+        Memory { regions, ..Memory::default() }
     }
 
     /// The same for host memory, which may also be pageable.
@@ -199,12 +248,9 @@ impl State {
         }
         // The real driver also refuses a range that starts pinned and runs on past the end.
         valid(self.memory.span(address, size, false).is_some())?;
-        self.reach(address, size, write).map_or_else(|| self.out_of_bounds(address, size), Ok)
-    }
-
-    fn reach(&self, start: u64, size: usize, write: bool) -> Option<Reached> {
-        let regions = self.memory.span(start, size, write)?;
-        Some((start, regions.iter().map(|region| region.id).collect()))
+        self.memory
+            .reach(address, size, write)
+            .map_or_else(|| self.out_of_bounds(address, size), Ok)
     }
 
     fn out_of_bounds<T>(&mut self, address: u64, size: usize) -> Outcome<T> {

@@ -22,6 +22,27 @@ pub struct Profile {
 }
 
 pub const DEVICE_MEMORY: usize = 2 << 30;
+pub const MULTIPROCESSORS: usize = 4;
+
+impl Profile {
+    pub fn cooperates(&self) -> bool {
+        self.capability >= (6, 0)
+    }
+
+    pub fn has_clusters(&self) -> bool {
+        self.capability >= (9, 0)
+    }
+
+    /// The shared memory that a kernel's blocks can be allowed.
+    pub fn most_shared(&self) -> i32 {
+        match self.capability.0 {
+            ..7 => 48 << 10,
+            7 => 96 << 10,
+            8 => 163 << 10,
+            9.. => 227 << 10,
+        }
+    }
+}
 
 pub const DISCRETE: Profile = Profile {
     name: "discrete",

@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 use std::collections::BTreeMap;
+use std::fs::File;
 use std::ops::{Deref, DerefMut};
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard, OnceLock};
 use std::time::Instant;
@@ -37,14 +38,29 @@ pub struct State {
 pub struct Context {
     pub retained: usize,
     pub dead: Option<CUresult>,
+    /// Whether it may reach the other device's memory.
+    pub has_peer: bool,
 }
 
 pub enum Object {
     Event(Event),
-    Module,
+    Module(Module),
     Function(Function),
     Graph(Graph),
     Exec(Graph),
+    External {
+        file: File,
+        size: u64,
+        mapped: Vec<u64>,
+    },
+    /// The address of an EGLImage.
+    Image(usize),
+}
+
+pub struct Module {
+    pub ptx: String,
+    /// The address and size of each that has been asked for.
+    pub variables: BTreeMap<String, (u64, usize)>,
 }
 
 #[derive(Default)]
@@ -60,6 +76,7 @@ pub struct Function {
     pub module: usize,
     pub name: String,
     pub parameter_sizes: Vec<usize>,
+    pub most_shared: usize,
 }
 
 thread_local! {
@@ -195,7 +212,8 @@ impl State {
     pub fn live(&self, only: Option<usize>) -> Vec<String> {
         let objects = self.objects.values().filter_map(|(device, object)| match object {
             Object::Event(_) => Some((*device, "event".into())),
-            Object::Module => Some((*device, "module".into())),
+            Object::Module(_) => Some((*device, "module".into())),
+            Object::External { .. } | Object::Image(_) => Some((*device, "import".into())),
             Object::Graph(_) | Object::Exec(_) => Some((*device, "graph".into())),
             Object::Function(_) => None,
         });

@@ -26,6 +26,8 @@ pub struct Stream {
     pub capture: Option<(usize, Vec<usize>)>,
     /// On a capture's origin, the graph so far.
     pub recording: Option<Graph>,
+    /// The handles of those nodes, as they were last given out.
+    pub reported: Vec<usize>,
     /// The thread of the polling kernel at the head of the queue.
     running: Option<JoinHandle<Outcome>>,
 }
@@ -45,8 +47,8 @@ pub struct Work {
 #[derive(Clone)]
 pub enum Action {
     Nothing,
-    /// Each is a destination, a source and a size.
-    Copy(Vec<(u64, u64, usize)>),
+    /// Each is a destination, a source and a size. Then whether those two were given as the host's.
+    Copy(Vec<(u64, u64, usize)>, [bool; 2]),
     /// Each is a destination, and bytes that have been staged for it.
     Write(Vec<(u64, Vec<u8>)>),
     Fill {
@@ -65,6 +67,10 @@ pub enum Action {
         with_host: bool,
     },
     Kernel(Twin, Launch),
+    /// Only in a graph, whose launch records this event.
+    Record(usize),
+    /// Only in a graph, whose launch queues these nodes.
+    Child(Graph),
 }
 
 #[derive(Clone, Default)]
@@ -72,6 +78,8 @@ pub struct Graph {
     /// Each with the nodes that it follows.
     pub nodes: Vec<(Work, Vec<usize>)>,
     pub invalid: bool,
+    /// Of an instance, the handle of its graph.
+    pub made_from: usize,
 }
 
 impl Stream {
@@ -86,6 +94,7 @@ impl Stream {
             done: 0,
             capture: None,
             recording: None,
+            reported: Vec::new(),
             running: None,
         }
     }
@@ -181,7 +190,7 @@ impl State {
     }
 
     pub fn is_live(&self, id: usize) -> bool {
-        matches!(self.objects.get(&id), Some((_, Object::Module)))
+        matches!(self.objects.get(&id), Some((_, Object::Module(_) | Object::Event(_))))
             || self.memory.regions.values().any(|region| region.id == id)
     }
 
@@ -236,7 +245,8 @@ impl State {
         }
         match action {
             Action::Nothing => {}
-            Action::Copy(copies) => {
+            Action::Record(_) | Action::Child(_) => unreachable!("a launch replaces these"),
+            Action::Copy(copies, _) => {
                 for (to, from, size) in copies {
                     unsafe { std::ptr::copy(from as *const u8, to as *mut u8, size) };
                 }
@@ -266,7 +276,7 @@ impl State {
                 }
             }
             Action::Kernel(twin, mut launch) => {
-                launch.memory.regions = self.memory.regions.clone();
+                launch.memory = self.seen_by(self.streams[&key].device);
                 if !twin.polls {
                     return Some((twin.run)(&launch));
                 }

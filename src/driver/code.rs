@@ -88,6 +88,10 @@ impl Code {
             sys::CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED => {
                 "Part of this memory is pinned already, and can be copied as it is."
             }
+            sys::CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE => {
+                "All blocks of a cooperative launch run at once. `Kernel::resident_blocks` says how \
+                 many can."
+            }
             _ if self.is_sticky() => "The context is dead, for every library in this process.",
             _ => return None,
         })

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::call::release;
 use super::graph::is_capturing;
-use super::{Device, Driver, Error, Event, Handle, Result};
+use super::{Code, Device, Driver, Error, Event, Handle, Result};
 use crate::sys;
 
 /// A GPU's primary context: the one that PyTorch, CuPy and cudarc use too, so that they all share
@@ -76,6 +76,25 @@ impl Gpu {
         // SAFETY: the context lives as long as `self`.
         unsafe { call!(self.driver(), cuCtxSetCurrent(self.as_raw())) }?;
         Ok(Current { restore: Some((self, previous)), thread: PhantomData })
+    }
+
+    /// Makes a raw call with this context current, and turns its result into the error of `name`.
+    ///
+    /// ```
+    /// # fn main() -> doorbell::Result<()> {
+    /// # fake_cuda::stand_in(env!("OUT_DIR"));
+    /// # use doorbell::{driver::Version, sys};
+    /// # let gpu = doorbell::Gpu::open(0)?;
+    /// type GetDevice = unsafe extern "C" fn(*mut sys::CUdevice) -> sys::CUresult;
+    /// let get: GetDevice = unsafe { gpu.driver().function("cuCtxGetDevice", Version::new(11, 3)) }?;
+    /// let mut device = -1;
+    /// gpu.call("cuCtxGetDevice", || unsafe { get(&mut device) })?;
+    /// assert_eq!(device, gpu.device().as_raw());
+    /// # Ok(()) }
+    /// ```
+    pub fn call(&self, name: &'static str, call: impl FnOnce() -> sys::CUresult) -> Result<()> {
+        let _current = self.make_current()?;
+        Code::from_raw(call()).check(name)
     }
 
     /// The calling thread's context, whichever it is.

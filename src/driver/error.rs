@@ -124,6 +124,11 @@ impl Error {
         self
     }
 
+    /// For a call whose input the driver can refuse with one of many codes.
+    pub(super) fn advise_unless_sticky(self, text: &str) -> Self {
+        if self.is_sticky() { self } else { self.advise(text) }
+    }
+
     /// Names the size of a failed allocation, and if memory ran out, what to do.
     pub(super) fn allocating(self, bytes: usize, advice: impl FnOnce() -> Option<String>) -> Self {
         let error = self.about(units::bytes(bytes as u64));
@@ -139,6 +144,9 @@ pub struct Rejected<T> {
     error: Box<Error>,
     value: Option<T>,
 }
+
+// SAFETY: a shared reference leads only to the error, never to the value.
+unsafe impl<T> Sync for Rejected<T> {}
 
 impl<T> Rejected<T> {
     pub(super) fn new(error: Error, value: Option<T>) -> Self {

@@ -1,4 +1,4 @@
-//! Launching a kernel: its grid and its arguments.
+//! Launching a kernel: its arguments, and the call.
 
 use std::ffi::c_void;
 use std::ptr;
@@ -6,61 +6,11 @@ use std::ptr;
 use bytemuck::Pod;
 
 use super::{
-    DeviceBuffer, DeviceSlice, Error, Gpu, Kernel, Mapped, MappedMut, Queue, Result, Signal,
+    DeviceBuffer, DeviceSlice, Gpu, Grid, Kernel, Mapped, MappedMut, Queue, Result, Signal,
 };
-use crate::sys::CUdeviceptr;
+use crate::sys::{self, CUdeviceptr};
 
-/// How many blocks a launch has, how many threads each has, and their dynamic shared memory.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Grid {
-    /// Blocks in x, y and z.
-    pub blocks: [u32; 3],
-    /// Threads of each block in x, y and z.
-    pub threads: [u32; 3],
-    /// Dynamic shared memory of each block.
-    pub shared_bytes: u32,
-}
-
-impl Grid {
-    /// A single thread.
-    pub const ONE: Self = Self::new(1, 1);
-
-    /// A grid of one dimension.
-    pub const fn new(blocks: u32, threads: u32) -> Self {
-        Self::new_3d([blocks, 1, 1], [threads, 1, 1])
-    }
-
-    /// A grid of up to three.
-    pub const fn new_3d(blocks: [u32; 3], threads: [u32; 3]) -> Self {
-        Self { blocks, threads, shared_bytes: 0 }
-    }
-
-    /// Sets the dynamic shared memory.
-    pub const fn shared(self, shared_bytes: u32) -> Self {
-        Self { shared_bytes, ..self }
-    }
-
-    /// Drops the blocks that `items` would leave idle, for a kernel that strides over its items.
-    pub fn at_most(mut self, items: usize) -> Self {
-        self.blocks[0] = self.blocks_for(items).min(self.blocks[0] as usize) as u32;
-        self
-    }
-
-    /// Sets the blocks in x so that each of `items` has a thread.
-    pub fn covering(mut self, items: usize) -> Result<Self> {
-        let too_many =
-            |_| Error::Invalid(format!("{items} items need more blocks than a grid has"));
-        self.blocks[0] = i32::try_from(self.blocks_for(items)).map_err(too_many)? as u32;
-        Ok(self)
-    }
-
-    fn blocks_for(self, items: usize) -> usize {
-        items.div_ceil(self.threads[0].max(1) as usize).max(1)
-    }
-}
-
-/// One argument of a kernel: a number, a [`Value`], or memory that is borrowed for `'q` and passed
+/// One argument of a kernel: a number, a `bool`, a [`Value`], or memory that is borrowed for `'q` and passed
 /// as a pointer.
 pub trait KernelArg<'q>: RawArg {}
 
@@ -113,6 +63,16 @@ macro_rules! numbers {
 }
 
 numbers!(u8 u16 u32 u64 usize i8 i16 i32 i64 isize f32 f64);
+
+impl KernelArg<'_> for bool {}
+impl RawArg for bool {
+    type Raw = u8;
+
+    #[inline]
+    fn into_raw(self, _: &Gpu) -> Result<u8> {
+        Ok(self.into())
+    }
+}
 
 impl<T: Pod> KernelArg<'_> for Value<T> {}
 impl<T: Pod> RawArg for Value<T> {
@@ -191,10 +151,53 @@ impl<'q> Queue<'q> {
         grid: Grid,
         pointers: *mut *mut c_void,
     ) -> Result<()> {
-        let Grid { blocks: [x, y, z], threads: [tx, ty, tz], shared_bytes } = grid;
+        let Grid { blocks: [x, y, z], threads: [tx, ty, tz], shared_bytes, .. } = grid;
+        let (gpu, function, stream) = (self.gpu(), kernel.as_raw(), self.as_raw());
         // SAFETY: passed on to the caller. The driver copies the arguments before it returns.
+        let launched = unsafe {
+            match grid.cluster {
+                Some(size) => self.launch_clusters(kernel, grid, size, pointers),
+                None if grid.cooperative => {
+                    call!(gpu => cuLaunchCooperativeKernel(function, x, y, z, tx, ty, tz, shared_bytes, stream, pointers))
+                }
+                None => {
+                    call!(gpu => cuLaunchKernel(function, x, y, z, tx, ty, tz, shared_bytes, stream, pointers, ptr::null_mut()))
+                }
+            }
+        };
+        launched.map_err(|error| kernel.explain_refusal(grid, error))
+    }
+
+    /// # Safety
+    /// As for [`Queue::launch_raw`].
+    unsafe fn launch_clusters(
+        self,
+        kernel: &Kernel,
+        grid: Grid,
+        [x, y, z]: [u32; 3],
+        pointers: *mut *mut c_void,
+    ) -> Result<()> {
+        let [mut cluster, mut cooperative] = [sys::CUlaunchAttribute::default(); 2];
+        cluster.id = sys::CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION;
+        (cluster.value.clusterDim.x, cluster.value.clusterDim.y, cluster.value.clusterDim.z) =
+            (x, y, z);
+        (cooperative.id, cooperative.value.cooperative) = (sys::CU_LAUNCH_ATTRIBUTE_COOPERATIVE, 1);
+        let mut attributes = [cluster, cooperative];
+        let config = sys::CUlaunchConfig {
+            gridDimX: grid.blocks[0],
+            gridDimY: grid.blocks[1],
+            gridDimZ: grid.blocks[2],
+            blockDimX: grid.threads[0],
+            blockDimY: grid.threads[1],
+            blockDimZ: grid.threads[2],
+            sharedMemBytes: grid.shared_bytes,
+            hStream: self.as_raw(),
+            attrs: attributes.as_mut_ptr(),
+            numAttrs: 1 + u32::from(grid.cooperative),
+        };
+        // SAFETY: passed on to the caller, and there are that many attributes.
         unsafe {
-            call!(self.gpu() => cuLaunchKernel(kernel.as_raw(), x, y, z, tx, ty, tz, shared_bytes, self.as_raw(), pointers, ptr::null_mut()))
+            call!(self.gpu() => cuLaunchKernelEx(&config, kernel.as_raw(), pointers, ptr::null_mut()))
         }
     }
 }

@@ -3,9 +3,10 @@
 use std::ffi::OsStr;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Once};
-use std::{env, fmt};
+use std::{env, fmt, ptr};
 
-use super::{Device, Error, Result};
+use super::module::c_string;
+use super::{Code, Device, Error, Result};
 use crate::sys;
 
 /// The soname comes first, so that LD_LIBRARY_PATH can choose a compatibility package. The rest are
@@ -64,6 +65,15 @@ impl Driver {
         if api.cuInit.get().is_err() {
             return Err(failure("it has no cuInit, so it is not a CUDA driver".into()));
         }
+        // SAFETY: passed on to the caller.
+        unsafe { Self::from_api(api) }
+    }
+
+    /// `cuInit`: uses a table that you have filled, as by [`sys::Api::from_resolver`].
+    ///
+    /// # Safety
+    /// Its functions must behave as NVIDIA's do.
+    pub unsafe fn from_api(api: sys::Api) -> Result<Self> {
         let mut driver = Self { api: Arc::new(api), version: Version(0), process: Process::this() };
         let mut version = 0;
         // SAFETY: the only pointer is to a local.
@@ -108,6 +118,30 @@ impl Driver {
     #[inline]
     pub fn api(&self) -> &sys::Api {
         &self.api
+    }
+
+    /// `cuGetProcAddress`: any driver function, by its name in the manual, with the signature that
+    /// it had in CUDA `version`. It needs CUDA 11.3; [`sys::Api::find`] takes an exact symbol, and
+    /// works with every driver. [`Gpu::call`](super::Gpu::call) calls the result.
+    ///
+    /// # Safety
+    /// `F` must be the type of a pointer to that function.
+    #[doc(alias = "cuGetProcAddress")]
+    pub unsafe fn function<F: Copy>(&self, name: &'static str, version: Version) -> Result<F> {
+        let (symbol, mut address) = (c_string(name, "the function's name")?, ptr::null_mut());
+        if version <= self.version {
+            // SAFETY: the name ends in a NUL, and the pointer is to a local.
+            let asked = unsafe {
+                call!(self, cuGetProcAddress(symbol.as_ptr(), &mut address, version.0 as i32, 0))
+            };
+            let found = match asked {
+                Ok(()) if address.is_null() => Code::NOT_FOUND.check("cuGetProcAddress"),
+                other => other,
+            };
+            found.map_err(|error| error.about(format!("{name} as of CUDA {version}")))?;
+        }
+        // SAFETY: passed on to the caller. The library is never unloaded.
+        Ok(unsafe { sys::Function::at(address, name, version.0) }.get()?)
     }
 }
 

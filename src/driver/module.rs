@@ -1,11 +1,13 @@
-//! Modules of GPU code, and the kernels in them.
+//! Modules of GPU code, and the kernels and variables in them.
 
 use std::ffi::{CStr, CString, c_void};
 use std::ptr;
 use std::sync::Arc;
 
+use bytemuck::Pod;
+
 use super::call::release;
-use super::{Error, Gpu, Grid, Handle, Result};
+use super::{DeviceBuffer, Error, Gpu, Handle, Kernel, Result};
 use crate::sys;
 
 /// Loaded GPU code. It is unloaded when it and all its kernels are gone.
@@ -17,15 +19,6 @@ pub struct Module(Arc<Loaded>);
 struct Loaded {
     gpu: Gpu,
     raw: Handle<sys::CUmod_st>,
-}
-
-/// A `__global__` function. [`Queue::launch`](super::Queue::launch) runs it.
-#[derive(Clone, Debug)]
-#[doc(alias = "CUfunction")]
-pub struct Kernel {
-    gpu: Gpu,
-    raw: Handle<sys::CUfunc_st>,
-    _module: Option<Module>,
 }
 
 pub(super) fn c_string(text: &str, what: &str) -> Result<CString> {
@@ -53,15 +46,31 @@ impl Gpu {
     /// `cuModuleLoadDataEx`: loads machine code, as `nvcc -cubin` writes it. A file that is cut
     /// short, or has an offset, a length or an index that leads outside it, is refused.
     pub fn load_cubin(&self, cubin: &[u8]) -> Result<Module> {
-        // The driver reads the headers in place, so they must be aligned.
-        let mut words = vec![0u64; cubin.len().div_ceil(8)];
-        let aligned = &mut bytemuck::cast_slice_mut(&mut words)[..cubin.len()];
-        aligned.copy_from_slice(cubin);
-        super::cubin::check(aligned).map_err(|fault| {
-            Error::Invalid(format!("this is not a whole cubin (a 64-bit ELF file): {fault}"))
-        })?;
+        self.load_checked(cubin, "cubin (a 64-bit ELF file)", super::cubin::check)
+    }
+
+    /// `cuModuleLoadDataEx`: loads a fatbin, as `nvcc -fatbin` writes it. It holds cubins and PTX
+    /// for several GPUs, of which the driver picks one. Each must lie within the file, and a cubin
+    /// is checked as by [`Gpu::load_cubin`], unless it is compressed: only the driver unpacks those.
+    #[doc(alias = "cuModuleLoadFatBinary")]
+    pub fn load_fatbin(&self, fatbin: &[u8]) -> Result<Module> {
+        self.load_checked(fatbin, "fatbin", super::fatbin::check)
+    }
+
+    fn load_checked(
+        &self,
+        file: &[u8],
+        kind: &str,
+        check: fn(&[u8]) -> Result<(), String>,
+    ) -> Result<Module> {
+        // The driver reads the headers in place, so they must be aligned. Zeros follow, to end text.
+        let mut words = vec![0u64; file.len() / 8 + 1];
+        let aligned = &mut bytemuck::cast_slice_mut(&mut words)[..file.len()];
+        aligned.copy_from_slice(file);
+        check(aligned)
+            .map_err(|fault| Error::Invalid(format!("this is not a whole {kind}: {fault}")))?;
         // SAFETY: everything that it points to is within it.
-        unsafe { self.load_image(aligned.as_ptr().cast()) }
+        unsafe { self.load_image(words.as_ptr().cast()) }
     }
 
     /// # Safety
@@ -90,7 +99,22 @@ impl Module {
         // SAFETY: the module is alive, and the name ends in a NUL.
         unsafe { call!(gpu => cuModuleGetFunction(&mut raw.0, self.as_raw(), symbol.as_ptr())) }
             .map_err(|error| error.about(format!("{name:?}")))?;
-        Ok(Kernel { gpu: gpu.clone(), raw, _module: Some(self.clone()) })
+        Ok(Kernel::new(gpu, raw.0, Some(self.clone())))
+    }
+
+    /// `cuModuleGetGlobal`: a `__device__` or `__constant__` variable by its symbol, as device
+    /// memory that keeps the module loaded.
+    #[doc(alias = "cuModuleGetGlobal")]
+    pub fn global<T: Pod>(&self, name: &str) -> Result<DeviceBuffer<T>> {
+        let (gpu, symbol) = (&self.0.gpu, c_string(name, "the variable's name")?);
+        let (mut address, mut bytes) = (0, 0);
+        // SAFETY: the module is alive, the name ends in a NUL, and the pointers are to locals.
+        unsafe {
+            call!(gpu => cuModuleGetGlobal_v2(&mut address, &mut bytes, self.as_raw(), symbol.as_ptr()))
+        }
+        .map_err(|error| error.about(format!("{name:?}")))?;
+        // SAFETY: those bytes last as long as the module.
+        unsafe { DeviceBuffer::<u8>::with_owner(gpu, address, bytes, self.clone()) }.cast()
     }
 
     /// The raw handle.
@@ -111,44 +135,5 @@ impl Drop for Loaded {
     fn drop(&mut self) {
         // SAFETY: none of its kernels is left, and queued work would have borrowed one.
         release(|| unsafe { call!(self.gpu => cuModuleUnload(self.raw.0)) });
-    }
-}
-
-impl Kernel {
-    /// `cuOccupancyMaxPotentialBlockSize`: the smallest grid that fills the GPU, given the dynamic
-    /// shared memory of each block. Fit it to the work with [`Grid::at_most`] or [`Grid::covering`].
-    #[doc(alias = "cuOccupancyMaxPotentialBlockSize")]
-    pub fn occupancy(&self, shared_bytes: u32) -> Result<Grid> {
-        let (mut blocks, mut threads) = (0, 0);
-        // SAFETY: the kernel is alive, and the pointers are to locals.
-        unsafe {
-            call!(self.gpu => cuOccupancyMaxPotentialBlockSize(&mut blocks, &mut threads, self.as_raw(), None, shared_bytes as usize, 0))
-        }?;
-        if threads == 0 {
-            return Err(Error::Invalid(format!(
-                "no block has room for {shared_bytes} bytes of shared memory"
-            )));
-        }
-        Ok(Grid::new(blocks as u32, threads as u32).shared(shared_bytes))
-    }
-
-    /// The GPU that it is loaded on.
-    #[inline]
-    pub fn gpu(&self) -> &Gpu {
-        &self.gpu
-    }
-
-    /// The raw handle.
-    #[inline]
-    pub fn as_raw(&self) -> sys::CUfunction {
-        self.raw.0
-    }
-
-    /// Uses a kernel that another library has loaded.
-    ///
-    /// # Safety
-    /// `raw` must be a function of `gpu`'s context whose module outlives the result and its clones.
-    pub unsafe fn borrow_raw(gpu: &Gpu, raw: sys::CUfunction) -> Self {
-        Self { gpu: gpu.clone(), raw: Handle(raw), _module: None }
     }
 }

@@ -8,7 +8,7 @@ use bytemuck::Pod;
 use smallvec::SmallVec;
 
 use super::memory::Attachment;
-use super::{DeviceSlice, Gpu, Managed, Queue, Result, Stream};
+use super::{DeviceSlice, Error, Gpu, Managed, Queue, Result, Stream};
 
 /// Hands out queues whose work may borrow anything that outlives the scope: see [`Gpu::scope`].
 #[derive(Debug)]
@@ -51,12 +51,20 @@ impl Gpu {
         &self,
         work: impl for<'scope> FnOnce(&'scope Scope<'scope, 'env>) -> Result<T>,
     ) -> Result<T> {
+        self.try_scope(work)
+    }
+
+    /// [`Gpu::scope`] for work that fails with an error type of your own.
+    pub fn try_scope<'env, T, E: From<Error>>(
+        &self,
+        work: impl for<'scope> FnOnce(&'scope Scope<'scope, 'env>) -> Result<T, E>,
+    ) -> Result<T, E> {
         // On a thread with no context, set ours once and spare each call from doing it.
         let _current = self.current()?.is_null().then(|| self.make_current()).transpose()?;
         let scope = Scope { loans: Loans::default(), scope: PhantomData, env: PhantomData };
         let result = work(&scope);
         let ended = scope.loans.end();
-        result.and_then(|value| ended.map(|()| value))
+        result.and_then(|value| Ok(ended.map(|()| value)?))
     }
 }
 

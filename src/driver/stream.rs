@@ -1,14 +1,14 @@
 //! Streams: queues of work that run in order.
 
 use std::ops::RangeInclusive;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use bytemuck::Pod;
 
 use super::call::release;
 use super::error::is_done;
-use super::{DeviceSlice, Error, Event, Gpu, Handle, Result};
-use crate::mutex::lock;
+use super::ticket::Fences;
+use super::{DeviceSlice, Error, Gpu, Handle, Result};
 use crate::sys;
 
 bitflags::bitflags! {
@@ -32,8 +32,7 @@ struct Inner {
     gpu: Gpu,
     raw: Handle<sys::CUstream_st>,
     owned: bool,
-    /// The events of finished tickets, for the next ones to use.
-    spare_fences: Mutex<Vec<Event>>,
+    fences: Fences,
 }
 
 impl Gpu {
@@ -83,7 +82,7 @@ impl Stream {
             gpu: gpu.clone(),
             raw: Handle(raw),
             owned,
-            spare_fences: Mutex::default(),
+            fences: Fences::default(),
         }))
     }
 
@@ -172,8 +171,8 @@ impl Stream {
         }
     }
 
-    pub(super) fn spare_fences(&self) -> std::sync::MutexGuard<'_, Vec<Event>> {
-        lock(&self.0.spare_fences)
+    pub(super) fn fences(&self) -> &Fences {
+        &self.0.fences
     }
 
     /// The GPU that it belongs to.

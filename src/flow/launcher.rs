@@ -1,7 +1,10 @@
 //! A block's launches on one stream: the kernels that it has used, and the launches that are held
 //! back to go as one graph.
+//!
+//! Setting a node's arguments only writes to the driver's memory, so it costs the CPU a small part
+//! of what a launch does, and the whole graph rings one doorbell.
 
-use crate::driver::{Code, Grid, Kernel, LaunchGraph, Queue, Result, SavedLaunch, Stream};
+use crate::driver::{Code, Graph, Grid, Kernel, Queue, Result, SavedLaunch, Stream};
 
 /// The launches in a graph. More would save little, and leave more to go one by one when a turn
 /// ends.
@@ -19,7 +22,7 @@ pub(super) struct Launcher {
 #[derive(Debug)]
 struct Known {
     /// Made for its first batch.
-    graph: Option<LaunchGraph>,
+    graph: Option<Graph<'static>>,
     kernel: Kernel,
     /// The grid that fills the GPU.
     full: Grid,
@@ -76,16 +79,23 @@ impl Launcher {
 
     fn submit_batch(&mut self, stream: &Stream) -> Result<()> {
         let Known { graph, kernel, .. } = &mut self.kernels[self.held_kernel];
-        if graph.is_none() && LaunchGraph::is_supported(stream.gpu()) {
-            // SAFETY: the caller of `hold` vouched for the arguments.
-            match unsafe { LaunchGraph::new(kernel, &self.held) } {
+        let can_update = stream.gpu().driver().api().cuGraphExecKernelNodeSetParams.get().is_ok();
+        if graph.is_none() && can_update {
+            // SAFETY: the caller of `hold` vouched for the arguments, the kernel is dropped after
+            // the graph, and every batch is as long as this one.
+            match unsafe { Graph::chain(kernel, &self.held) } {
                 Err(error) if error.code() == Some(Code::OUT_OF_MEMORY) => {}
                 made => *graph = Some(made?),
             }
         }
         let Some(graph) = graph else { return self.flush(stream) };
         // SAFETY: the caller of `hold` vouched for them, and this outlives the stream's work.
-        unsafe { graph.launch(&self.held, Queue::new(stream)) }?;
+        unsafe {
+            Queue::new(stream).replay_with(graph, |update| {
+                let mut launches = self.held.iter().enumerate();
+                launches.try_for_each(|(node, launch)| launch.set(kernel, update, node))
+            })
+        }?;
         self.held.clear();
         Ok(())
     }

@@ -16,8 +16,8 @@ use super::rings::TakenRing;
 use super::staging_ring::dma;
 use super::ticket_thread::{Order, Progress, TicketThread};
 use crate::driver::{
-    CpuWork, DeviceBuffer, DeviceSlice, Error, Gpu, Handle, Process, Queue, Rejected, Result,
-    Stream, Ticket, Until, same_length,
+    CpuWait, CpuWork, DeviceBuffer, DeviceSlice, Error, Gpu, Handle, Process, Queue, Rejected,
+    Result, Stream, Ticket, Until, same_length,
 };
 use crate::mutex::lock;
 
@@ -264,6 +264,11 @@ impl CpuWork for Staging {
                 "the transfer was given up, because another ticket of this Copier failed".into(),
             )),
         }
+    }
+
+    fn waiter(&self) -> CpuWait {
+        let progress = self.progress.clone();
+        Box::new(move || _ = progress.ended.wait())
     }
 
     fn leak(&self) {

@@ -6,7 +6,7 @@ use std::ffi::{c_char, c_int};
 use doorbell_sys::*;
 
 use crate::memory::Kind;
-use crate::profile::{DEVICE_MEMORY, Profile};
+use crate::profile::{DEVICE_MEMORY, MULTIPROCESSORS, Profile};
 use crate::state::{CONTEXT_HANDLES, CURRENT, Outcome, State, require, valid};
 
 thread_local! {
@@ -18,6 +18,12 @@ impl State {
     fn index(&self, device: CUdevice) -> Outcome<usize> {
         require((device as usize) < self.contexts.len(), CUDA_ERROR_INVALID_DEVICE)
             .map(|()| device as usize)
+    }
+
+    pub fn device_of(&self, context: CUcontext) -> Outcome<usize> {
+        let mut live =
+            (0..self.contexts.len()).filter(|&device| self.contexts[device].retained > 0);
+        live.find(|&device| handle(device) == context).ok_or(CUDA_ERROR_INVALID_CONTEXT)
     }
 }
 
@@ -36,7 +42,10 @@ pub unsafe fn write_text(text: &str, to: *mut c_char, room: usize) {
 fn attribute(profile: &Profile, attribute: CUdevice_attribute) -> Outcome<i32> {
     let since = |version, value| valid(profile.version >= version).map(|()| value);
     Ok(match attribute {
-        CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT => 4,
+        CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT => MULTIPROCESSORS as i32,
+        CU_DEVICE_ATTRIBUTE_COOPERATIVE_LAUNCH => profile.cooperates().into(),
+        CU_DEVICE_ATTRIBUTE_CLUSTER_LAUNCH => since(11080, profile.has_clusters().into())?,
+        CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN => profile.most_shared(),
         CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE => 1 << 20,
         CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR => profile.capability.0,
         CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR => profile.capability.1,
@@ -55,7 +64,8 @@ fn attribute(profile: &Profile, attribute: CUdevice_attribute) -> Outcome<i32> {
         | CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS_USES_HOST_PAGE_TABLES => {
             profile.host_page_tables.into()
         }
-        CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED => profile.vmm.into(),
+        CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED
+        | CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED => profile.vmm.into(),
         CU_DEVICE_ATTRIBUTE_READ_ONLY_HOST_REGISTER_SUPPORTED => {
             since(11010, (!profile.integrated).into())?
         }
@@ -144,6 +154,7 @@ exports! {
         state.contexts[device].retained -= 1;
         if state.contexts[device].retained == 0 {
             state.contexts[device].dead = None;
+            state.contexts.iter_mut().for_each(|context| context.has_peer = false);
             let leaks = state.live(Some(device));
             if !leaks.is_empty() {
                 return state.violation(format!("a context ends with leaks: {}", leaks.join(", ")));
@@ -171,6 +182,16 @@ exports! {
         let device = (0..state.contexts.len()).find(|&device| handle(device) == context);
         require(device.is_some() || context.is_null(), CUDA_ERROR_INVALID_CONTEXT)?;
         CURRENT.set(device);
+    }
+
+    fn cuDeviceCanAccessPeer(state, can: *mut c_int, device: CUdevice, other: CUdevice) {
+        *can = (state.index(device)? != state.index(other)?).into();
+    }
+
+    fn cuCtxEnablePeerAccess(state, other: CUcontext, flags: u32) {
+        let device = valid(flags == 0).and(state.device())?;
+        require(state.device_of(other)? != device, CUDA_ERROR_INVALID_CONTEXT)?;
+        require(!std::mem::replace(&mut state.contexts[device].has_peer, true), CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED)?;
     }
 
     fn cuCtxSynchronize(state) {

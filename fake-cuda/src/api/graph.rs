@@ -5,26 +5,47 @@ use std::ffi::{CStr, c_char};
 
 use doorbell_sys::*;
 
+use super::node::{node_handle, places};
 use crate::state::{Object, Outcome, State, require, valid};
-use crate::work::{Graph, Work};
+use crate::work::{Action, Graph};
 
 impl State {
-    fn graph<T>(&mut self, handle: *mut T) -> Outcome<Graph> {
-        self.graph_mut(handle).cloned()
-    }
-
-    fn graph_mut<T>(&mut self, handle: *mut T) -> Outcome<&mut Graph> {
+    /// A graph in the making has its capture's origin for a handle.
+    pub fn graph_mut<T>(&mut self, handle: *mut T) -> Outcome<&mut Graph> {
         self.device()?;
+        if self.streams.contains_key(&handle.addr()) {
+            return self.at(handle.addr()).recording.as_mut().ok_or(CUDA_ERROR_INVALID_HANDLE);
+        }
         match self.object(handle)? {
             Object::Graph(graph) | Object::Exec(graph) => Ok(graph),
             _ => Err(CUDA_ERROR_INVALID_HANDLE),
         }
     }
 
-    unsafe fn kernel_node(&mut self, node: &CUDA_KERNEL_NODE_PARAMS_v1) -> Outcome<Work> {
-        let blocks = [node.gridDimX, node.gridDimY, node.gridDimZ];
-        let threads = [node.blockDimX, node.blockDimY, node.blockDimZ];
-        unsafe { self.launch(node.func, blocks, threads, node.sharedMemBytes, node.kernelParams) }
+    fn instantiate(&mut self, graph: CUgraph) -> Outcome<CUgraphExec> {
+        let exec = Graph { made_from: graph.addr(), ..self.graph_mut(graph)?.clone() };
+        self.add(Object::Exec(exec))
+    }
+
+    /// Queues the nodes in any order that keeps to the edges: a node ranks a random step after those
+    /// that it follows.
+    fn queue_nodes(&mut self, key: usize, graph: Graph, exec: usize) -> Outcome {
+        let mut ranks = Vec::<u64>::new();
+        for (_, follows) in &graph.nodes {
+            let after = follows.iter().map(|&node| ranks[node]).max().unwrap_or(0);
+            ranks.push(after + self.random.u64(1..100));
+        }
+        let mut order: Vec<_> = ranks.into_iter().zip(graph.nodes).collect();
+        order.sort_by_key(|(rank, _)| *rank);
+        for (_, (mut work, _)) in order {
+            work.uses.push(exec);
+            match work.action {
+                Action::Child(child) => self.queue_nodes(key, child, exec)?,
+                Action::Record(event) => self.record(event as CUevent, key)?,
+                _ => self.push(key, work, &[]),
+            }
+        }
+        Ok(())
     }
 }
 
@@ -56,6 +77,24 @@ exports! {
         *out = state.add(Object::Graph(graph))?;
     }
 
+    fn cuStreamGetCaptureInfo_v2(state, stream: CUstream, status: *mut CUstreamCaptureStatus, id: *mut u64, graph: *mut CUgraph,
+        follows: *mut *const CUgraphNode, count: *mut usize) {
+        let key = state.stream(stream)?;
+        *status = CU_STREAM_CAPTURE_STATUS_NONE;
+        let Some((origin, tails)) = state.at(key).capture.clone() else { return Ok(()) };
+        *status = if state.graph_mut(origin as CUgraph)?.invalid { CU_STREAM_CAPTURE_STATUS_INVALIDATED } else { CU_STREAM_CAPTURE_STATUS_ACTIVE };
+        let reported = &mut state.at(key).reported;
+        *reported = tails.into_iter().map(|place| node_handle(origin, place).addr()).collect();
+        (*id, *graph, *follows, *count) = (origin as u64, origin as CUgraph, reported.as_ptr().cast(), reported.len());
+    }
+
+    fn cuStreamUpdateCaptureDependencies(state, stream: CUstream, nodes: *mut CUgraphNode, count: usize, flags: u32) {
+        let key = state.stream(stream)?;
+        let (origin, tails) = state.at(key).capture.as_mut().ok_or(CUDA_ERROR_ILLEGAL_STATE)?;
+        tails.retain(|_| flags == CU_STREAM_ADD_CAPTURE_DEPENDENCIES);
+        tails.extend(places(*origin, nodes, count)?);
+    }
+
     fn cuThreadExchangeStreamCaptureMode(state, mode: *mut CUstreamCaptureMode) {
         *mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
     }
@@ -65,53 +104,21 @@ exports! {
         *graph = state.add(Object::Graph(Graph::default()))?;
     }
 
-    // A node's handle is its place in the graph, counted from 1.
-    fn cuGraphAddKernelNode(state, node: *mut CUgraphNode, graph: CUgraph, follows: *const CUgraphNode, count: usize,
-        parameters: *const CUDA_KERNEL_NODE_PARAMS_v1) {
-        let (work, nodes) = (state.kernel_node(&*parameters)?, &mut state.graph_mut(graph)?.nodes);
-        let follows = Vec::from_iter((0..count).map(|index| (*follows.add(index)).addr().wrapping_sub(1)));
-        valid(follows.iter().all(|&place| place < nodes.len()))?;
-        nodes.push((work, follows));
-        *node = nodes.len() as CUgraphNode;
-    }
-
-    fn cuGraphExecKernelNodeSetParams(state, exec: CUgraphExec, node: CUgraphNode, parameters: *const CUDA_KERNEL_NODE_PARAMS_v1) {
-        let (work, nodes) = (state.kernel_node(&*parameters)?, &mut state.graph_mut(exec)?.nodes);
-        nodes.get_mut(node.addr().wrapping_sub(1)).ok_or(CUDA_ERROR_INVALID_VALUE)?.0 = work;
-    }
-
     fn cuGraphInstantiate(state, exec: *mut CUgraphExec, graph: CUgraph, node: *mut CUgraphNode, log: *mut c_char, room: usize) {
-        *exec = state.graph(graph).and_then(|graph| state.add(Object::Exec(graph)))?;
+        *exec = state.instantiate(graph)?;
     }
 
     fn cuGraphInstantiateWithFlags(state, exec: *mut CUgraphExec, graph: CUgraph, flags: u64) {
-        *exec = state.graph(graph).and_then(|graph| state.add(Object::Exec(graph)))?;
-    }
-
-    fn cuGraphGetNodes(state, graph: CUgraph, nodes: *mut CUgraphNode, count: *mut usize) {
-        let all = state.graph(graph)?.nodes.len();
-        let room = if nodes.is_null() { 0 } else { *count };
-        (0..room).for_each(|index| *nodes.add(index) = (if index < all { index + 1 } else { 0 }) as CUgraphNode);
-        *count = if nodes.is_null() { all } else { all.min(room) };
+        *exec = state.instantiate(graph)?;
     }
 
     fn cuGraphLaunch(state, exec: CUgraphExec, stream: CUstream) {
-        let (graph, key) = (state.graph(exec)?, state.stream(stream)?);
+        let (graph, key) = (state.graph_mut(exec)?.clone(), state.stream(stream)?);
         state.not_capturing(key)?;
         if !graph.nodes.iter().flat_map(|(work, _)| &work.uses).all(|&id| state.is_live(id)) {
             return state.violation("a graph is launched after something that it names was freed");
         }
-        // Any order that keeps to the edges: a node ranks a random step after those that it follows.
-        let mut ranks = Vec::<u64>::new();
-        for (_, follows) in &graph.nodes {
-            ranks.push(follows.iter().map(|&node| ranks[node]).max().unwrap_or(0) + state.random.u64(1..100));
-        }
-        let mut order: Vec<_> = ranks.into_iter().zip(graph.nodes).collect();
-        order.sort_by_key(|(rank, _)| *rank);
-        for (_, (mut work, _)) in order {
-            work.uses.push(exec.addr());
-            state.push(key, work, &[]);
-        }
+        state.queue_nodes(key, graph, exec.addr())?;
     }
 
     fn cuGraphDestroy(state, graph: CUgraph) {
@@ -124,7 +131,7 @@ exports! {
 
     fn cuGraphDebugDotPrint(state, graph: CUgraph, path: *const c_char, flags: u32) {
         let mut dot = String::from("digraph dot {\n");
-        for (index, (_, follows)) in state.graph(graph)?.nodes.iter().enumerate() {
+        for (index, (_, follows)) in state.graph_mut(graph)?.nodes.iter().enumerate() {
             dot += &format!("{index};\n");
             dot.extend(follows.iter().collect::<BTreeSet<_>>().iter().map(|before| format!("{before} -> {index};\n")));
         }

@@ -11,7 +11,7 @@ use super::blocking::cuMemcpyAsync;
 use super::copy::{
     cuMemcpy2DAsync_v2, cuMemcpyDtoDAsync_v2, cuMemcpyDtoHAsync_v2, cuMemcpyHtoDAsync_v2,
 };
-use super::module::cuLaunchKernel;
+use super::launch::cuLaunchKernel;
 use super::stream::{cuStreamQuery, cuStreamSynchronize};
 use crate::state::{State, lock};
 use crate::work::Stream;
@@ -21,8 +21,8 @@ pub const FIRST_PER_THREAD_STREAM: usize = 1 << 40;
 pub const PER_THREAD_HANDLE: usize = 2;
 
 const ASK_FOR_PER_THREAD: u64 = 2;
-const OWN_VERSIONS: [(&str, u32); 2] =
-    [("cuGetProcAddress", 11030), ("cuGetProcAddress_v2", 12000)];
+/// Those that it finds besides the ones that `doorbell-sys` binds.
+const UNBOUND: [(&str, u32); 2] = [("cuCtxGetDevice", 2000), ("cuGetProcAddress_v2", 12000)];
 
 /// `CUdriverProcAddressQueryResult`.
 const FOUND: u32 = 0;
@@ -93,7 +93,7 @@ pub unsafe extern "C" fn cuGetProcAddress_v2(
         return CUDA_ERROR_INVALID_VALUE;
     }
     let name = unsafe { CStr::from_ptr(name) }.to_string_lossy();
-    let versions = Api::SYMBOLS.iter().chain(&OWN_VERSIONS).filter(|(symbol, since)| {
+    let versions = Api::SYMBOLS.iter().chain(&UNBOUND).filter(|(symbol, since)| {
         symbol.split('_').next() == Some(&name) && *since <= profile.version
     });
     let newest = versions.clone().filter(|it| it.1 as c_int <= version).max_by_key(|it| it.1);

@@ -5,9 +5,9 @@ use std::ffi::c_void;
 use doorbell_sys::*;
 
 use super::device::handle;
-use crate::memory::Kind;
+use crate::memory::{Kind, Region};
 use crate::profile::DEVICE_MEMORY;
-use crate::state::{Outcome, State, require, valid};
+use crate::state::{CURRENT, Outcome, State, require, valid};
 use crate::work::Action;
 
 impl State {
@@ -44,7 +44,7 @@ exports! {
     }
 
     fn cuMemFree_v2(state, address: CUdeviceptr) {
-        state.free(address, |region| matches!(region.kind, Kind::Device | Kind::Managed { .. }))?;
+        state.free(address, |region| matches!(region.kind, Kind::Device | Kind::Managed { .. } | Kind::Imported))?;
     }
 
     fn cuMemAllocAsync(state, address: *mut CUdeviceptr, size: usize, stream: CUstream) {
@@ -96,6 +96,7 @@ exports! {
         }
         let address = state.memory.behind(address).unwrap_or(address);
         let (start, region) = state.memory.find(address).unzip();
+        let is_reached = |region: &&Region| CURRENT.get().is_none_or(|device| device == region.device || state.access(device, region).0);
         for index in 0..count as usize {
             let answer = *answers.add(index);
             match *asked.add(index) {
@@ -104,7 +105,7 @@ exports! {
                 }
                 CU_POINTER_ATTRIBUTE_CONTEXT => *answer.cast() = region.map_or(std::ptr::null_mut(), |region| handle(region.device)),
                 CU_POINTER_ATTRIBUTE_IS_MANAGED => *answer.cast() = u32::from(region.is_some_and(|it| matches!(it.kind, Kind::Managed { .. }))),
-                CU_POINTER_ATTRIBUTE_DEVICE_POINTER => *answer.cast() = region.map_or(0, |region| region.device_address(address)),
+                CU_POINTER_ATTRIBUTE_DEVICE_POINTER => *answer.cast() = region.filter(is_reached).map_or(0, |region| region.device_address(address)),
                 CU_POINTER_ATTRIBUTE_RANGE_START_ADDR => *answer.cast() = start.zip(region).map_or(0, |(start, region)| region.device_address(start)),
                 CU_POINTER_ATTRIBUTE_RANGE_SIZE => *answer.cast() = region.map_or(0, |region| region.size),
                 CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL => *answer.cast() = region.map_or(-2, |region| region.device as i32),

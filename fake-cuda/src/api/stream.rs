@@ -18,6 +18,18 @@ impl State {
         }
     }
 
+    pub fn record(&mut self, event: CUevent, key: usize) -> Outcome {
+        let captured = self.at(key).capture.clone();
+        let recorded = captured.is_none().then(|| {
+            let time = Arc::new(OnceLock::new());
+            self.push(key, Work { action: Action::Stamp(time.clone()), uses: Vec::new() }, &[]);
+            (vec![self.tail(key)], time)
+        });
+        let event = self.event(event)?;
+        (event.recorded, event.captured) = (recorded, captured);
+        Ok(())
+    }
+
     fn event_marks(&mut self, handle: CUevent) -> Outcome<Vec<Mark>> {
         let event = self.event(handle)?;
         require(event.captured.is_none(), CUDA_ERROR_CAPTURED_EVENT)?;
@@ -139,14 +151,16 @@ exports! {
 
     fn cuEventRecord(state, event: CUevent, stream: CUstream) {
         let key = state.stream(stream)?;
-        let captured = state.at(key).capture.clone();
-        let recorded = captured.is_none().then(|| {
-            let time = Arc::new(OnceLock::new());
-            state.push(key, Work { action: Action::Stamp(time.clone()), uses: Vec::new() }, &[]);
-            (vec![state.tail(key)], time)
-        });
-        let event = state.event(event)?;
-        (event.recorded, event.captured) = (recorded, captured);
+        state.record(event, key)?;
+    }
+
+    fn cuEventRecordWithFlags(state, event: CUevent, stream: CUstream, flags: u32) {
+        let key = state.stream(stream)?;
+        if flags == CU_EVENT_RECORD_DEFAULT {
+            return state.record(event, key);
+        }
+        require(state.at(key).capture.is_some(), CUDA_ERROR_ILLEGAL_STATE).and(state.event(event))?;
+        state.enqueue(stream, Action::Record(event.addr()), vec![event.addr()])?;
     }
 
     fn cuCtxRecordEvent(state, context: CUcontext, event: CUevent) {

@@ -1,13 +1,23 @@
 //! Virtual memory management, on memfds.
 
-use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
+use std::ffi::{c_int, c_void};
+use std::fs::File;
+use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd};
 
 use doorbell_sys::*;
 
-use crate::memory::{Kind, map_anonymous};
+use crate::memory::{Kind, Physical, map_anonymous};
 use crate::state::{Outcome, State, require, valid};
 
 const GRANULARITY: usize = 2 << 20;
+
+/// Another descriptor of the memory that a fake has exported as `number`.
+pub fn exported(number: c_int) -> Outcome<File> {
+    let name = std::fs::read_link(format!("/proc/self/fd/{number}")).unwrap_or_default();
+    valid(name.to_string_lossy().starts_with("/memfd:fake device memory"))?;
+    let copy = unsafe { BorrowedFd::borrow_raw(number) }.try_clone_to_owned();
+    copy.map(File::from).or(Err(CUDA_ERROR_OPERATING_SYSTEM))
+}
 
 impl State {
     fn check_vmm(&mut self, size: usize) -> Outcome<usize> {
@@ -46,7 +56,23 @@ exports! {
         let file = libc::memfd_create(c"fake device memory".as_ptr(), libc::MFD_CLOEXEC);
         require(file >= 0 && libc::ftruncate(file, size as i64) == 0, CUDA_ERROR_OUT_OF_MEMORY)?;
         *handle = state.new_handle() as u64;
-        state.memory.physical.insert(*handle, (OwnedFd::from_raw_fd(file), size, device));
+        let is_shareable = (*properties).requestedHandleTypes == CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR;
+        state.memory.physical.insert(*handle, Physical { file: File::from_raw_fd(file), size, device, is_shareable });
+    }
+
+    fn cuMemExportToShareableHandle(state, number: *mut c_void, handle: u64, kind: CUmemAllocationHandleType, flags: u64) {
+        state.device().and(valid(kind == CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR && flags == 0))?;
+        let memory = state.memory.physical.get(&handle).filter(|memory| memory.is_shareable).ok_or(CUDA_ERROR_INVALID_VALUE)?;
+        *number.cast() = libc::dup(memory.file.as_raw_fd());
+        require(*number.cast::<c_int>() >= 0, CUDA_ERROR_OPERATING_SYSTEM)?;
+    }
+
+    fn cuMemImportFromShareableHandle(state, handle: *mut u64, number: *mut c_void, kind: CUmemAllocationHandleType) {
+        let device = valid(kind == CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR).and(state.check_vmm(GRANULARITY))?;
+        let file = exported(number.addr() as c_int)?;
+        let size = file.metadata().or(Err(CUDA_ERROR_OPERATING_SYSTEM))?.len() as usize;
+        *handle = state.new_handle() as u64;
+        state.memory.physical.insert(*handle, Physical { file, size, device, is_shareable: true });
     }
 
     fn cuMemRelease(state, handle: u64) {
@@ -58,7 +84,7 @@ exports! {
     fn cuMemMap(state, address: CUdeviceptr, size: usize, offset: usize, handle: u64, flags: u64) {
         state.check_vmm(size)?;
         let (base, reserved) = state.memory.reservations.range(..=address).next_back().ok_or(CUDA_ERROR_INVALID_VALUE)?;
-        let (file, whole, _) = state.memory.physical.get(&handle).ok_or(CUDA_ERROR_INVALID_VALUE)?;
+        let Physical { file, size: whole, .. } = state.memory.physical.get(&handle).ok_or(CUDA_ERROR_INVALID_VALUE)?;
         let start = (address - base) as usize;
         valid(start.is_multiple_of(GRANULARITY) && start + size <= reserved.0 && offset == 0 && size == *whole)?;
         valid(!state.memory.overlaps(address, size))?;
@@ -75,11 +101,17 @@ exports! {
 
     fn cuMemSetAccess(state, address: CUdeviceptr, size: usize, access: *const CUmemAccessDesc, count: usize) {
         state.check_vmm(size)?;
-        let (mut at, flags) = (address, (*access).flags);
+        let (mut at, CUmemAccessDesc { location, flags }) = (address, *access);
+        require((location.id as usize) < state.contexts.len(), CUDA_ERROR_INVALID_DEVICE)?;
+        let access = (flags != 0, flags == CU_MEM_ACCESS_FLAGS_PROT_READWRITE);
         while at < address + size as u64 {
             let region = state.memory.regions.get_mut(&at).filter(|region| region.kind == Kind::Mapping);
             let region = region.ok_or(CUDA_ERROR_INVALID_VALUE)?;
-            (region.readable, region.writable) = (flags != 0, flags == CU_MEM_ACCESS_FLAGS_PROT_READWRITE);
+            if location.id as usize == region.device {
+                (region.readable, region.writable) = access;
+            } else {
+                region.for_other = access;
+            }
             at += region.size as u64;
         }
         valid(at == address + size as u64)?;

@@ -4,6 +4,7 @@ mod basic;
 mod flow;
 mod measure;
 mod pipeline;
+pub mod supplied;
 mod transfer;
 
 use std::sync::LazyLock;
@@ -35,11 +36,29 @@ impl Twin {
 
     pub fn find(name: &str) -> Option<Self> {
         let all = [basic::TWINS, flow::TWINS, measure::TWINS, pipeline::TWINS, transfer::TWINS];
-        all.into_iter().flatten().find(|twin| twin.name == name).copied()
+        let shipped = || all.into_iter().flatten().find(|twin| twin.name == name).copied();
+        supplied::find(name).or_else(shipped)
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Shape {
+    pub blocks: [u32; 3],
+    pub threads: [u32; 3],
+    pub shared: u32,
+    pub cluster: Option<[u32; 3]>,
+    pub cooperative: bool,
+}
+
+impl Shape {
+    pub fn new(blocks: [u32; 3], threads: [u32; 3], shared: u32) -> Self {
+        Self { blocks, threads, shared, ..Self::default() }
     }
 }
 
 pub struct Launch {
+    pub kernel: &'static str,
+    pub shape: Shape,
     pub arguments: Vec<Vec<u8>>,
     /// What was mapped when the kernel started.
     pub memory: Memory,
@@ -47,7 +66,7 @@ pub struct Launch {
 
 impl Clone for Launch {
     fn clone(&self) -> Self {
-        Self { arguments: self.arguments.clone(), memory: Memory::default() }
+        Self { arguments: self.arguments.clone(), memory: Memory::default(), ..*self }
     }
 }
 

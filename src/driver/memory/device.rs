@@ -109,7 +109,7 @@ impl Drop for Allocation {
 impl<T: Pod> DeviceBuffer<T> {
     /// # Safety
     /// `owner` must keep `len` items at `address` readable and writable by `gpu`.
-    pub(super) unsafe fn with_owner(
+    pub(in crate::driver) unsafe fn with_owner(
         gpu: &Gpu,
         address: CUdeviceptr,
         len: usize,
@@ -133,6 +133,11 @@ impl<T: Pod> DeviceBuffer<T> {
     /// Some of it, as a counted reference of its own, for tickets and graphs.
     pub fn part(&self, range: impl RangeBounds<usize>) -> Result<Self> {
         Ok(self.share(self.slice(range)?))
+    }
+
+    /// The same memory as items of another type, if its size and alignment fit them.
+    pub fn cast<U: Pod>(&self) -> Result<DeviceBuffer<U>> {
+        Ok(self.share(self.as_slice().cast()?))
     }
 
     pub(crate) fn as_bytes(&self) -> DeviceBuffer<u8> {
@@ -209,6 +214,12 @@ impl<'a, T: Pod> DeviceSlice<'a, T> {
 
     pub(crate) fn as_bytes(self) -> DeviceSlice<'a, u8> {
         DeviceSlice { gpu: self.gpu, address: self.address, len: self.size(), items: PhantomData }
+    }
+
+    /// Itself, if it is on `gpu`.
+    #[inline]
+    pub(in crate::driver) fn on(self, gpu: &Gpu) -> Result<Self> {
+        gpu.check_owns(self.gpu, "device memory").map(|()| self)
     }
 
     /// The same memory for as long as `gpu` is borrowed, if it is on that GPU.

@@ -3,13 +3,15 @@
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
 use std::ptr::NonNull;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{Acquire, Release};
 use std::{fmt, slice};
 
 use bytemuck::Pod;
 
 use super::{DeviceBuffer, DeviceSlice, check_aligned, size_of_items};
 use crate::driver::stream::abort;
-use crate::driver::{Attribute, Error, Gpu, Result, Stream};
+use crate::driver::{Attribute, Error, Gpu, Queue, Result, Stream};
 use crate::sys::{self, CUdeviceptr};
 
 /// Owned managed memory. It derefs to `[T]`, and
@@ -21,12 +23,19 @@ pub struct Managed<T> {
     items: PhantomData<T>,
 }
 
+/// Managed memory that a ticket or a graph owns. It derefs to `[T]`, until [`Queue::managed`] lends
+/// it to the GPU.
+#[derive(Debug)]
+pub struct ManagedMut<'a, T>(pub(in crate::driver) &'a mut Managed<T>);
+
 /// Without concurrent managed access, the CPU faults on managed memory while any kernel runs,
-/// unless that memory is attached to the host. So there it is, except during a scope.
+/// unless that memory is attached to the host. So it is attached to the device only for a loan, and
+/// to the host again when the scope ends, or else before the CPU next sees it.
 #[derive(Debug)]
 pub(crate) struct Attachment {
     stream: Stream,
     address: CUdeviceptr,
+    is_on_device: AtomicBool,
 }
 
 /// One of the two places where managed memory can be.
@@ -91,7 +100,11 @@ impl<T: Pod> Managed<T> {
         let buffer = unsafe { DeviceBuffer::from_raw(gpu, address, len) };
         Self {
             buffer,
-            attachment: stream.map(|stream| Attachment { stream, address }),
+            attachment: stream.map(|stream| Attachment {
+                stream,
+                address,
+                is_on_device: false.into(),
+            }),
             items: PhantomData,
         }
     }
@@ -126,7 +139,14 @@ impl<T: Pod> Managed<T> {
         (self.buffer.as_slice(), self.attachment.as_ref())
     }
 
+    /// Where the CPU may use the items. The GPU must have finished with them.
     fn start(&self) -> *mut T {
+        if let Some(attachment) =
+            self.attachment.as_ref().filter(|it| it.is_on_device.load(Acquire))
+        {
+            // It has come back all the same, or the process has ended.
+            let _ = attachment.to_host();
+        }
         NonNull::new(self.as_raw() as *mut T).unwrap_or(NonNull::dangling()).as_ptr()
     }
 
@@ -147,6 +167,20 @@ impl<T: Pod> Managed<T> {
     }
 }
 
+impl<'q> Queue<'q> {
+    /// Lends managed memory that a ticket or a graph owns to the GPU. The result serves wherever
+    /// device memory does. Only a device with concurrent managed access can record it in a graph;
+    /// on others, lend it to each replay by [`Queue::replay_with`].
+    pub fn managed<T: Pod>(self, memory: ManagedMut<'q, T>) -> Result<DeviceSlice<'q, T>> {
+        let (slice, attachment) = memory.0.for_device();
+        self.gpu().check_owns(slice.gpu(), "managed memory")?;
+        if attachment.is_some() && self.is_capturing() {
+            return Err(Error::NotOnDevice("managed memory in a graph's recording"));
+        }
+        attachment.map_or(Ok(()), Attachment::to_device).map(|()| slice)
+    }
+}
+
 impl Attachment {
     #[doc(alias = "cuStreamAttachMemAsync")]
     fn attach(&self, flags: u32) -> Result<()> {
@@ -158,18 +192,21 @@ impl Attachment {
     }
 
     pub(crate) fn to_device(&self) -> Result<()> {
+        self.is_on_device.store(true, Release);
         self.attach(sys::CU_MEM_ATTACH_GLOBAL)
     }
 
     pub(crate) fn to_host(&self) -> Result<()> {
-        self.attach(sys::CU_MEM_ATTACH_HOST).inspect_err(|_| {
+        let first_try = self.attach(sys::CU_MEM_ATTACH_HOST).inspect_err(|_| {
             match self.attach(sys::CU_MEM_ATTACH_HOST) {
                 Err(error) if !error.is_sticky() && !matches!(error, Error::Forked) => {
                     abort("managed memory cannot be given back to the CPU", &error)
                 }
                 _ => {}
             }
-        })
+        });
+        self.is_on_device.store(false, Release);
+        first_try
     }
 }
 
@@ -186,6 +223,20 @@ impl<T: Pod> DerefMut for Managed<T> {
     fn deref_mut(&mut self) -> &mut [T] {
         // SAFETY: as for `deref`.
         unsafe { slice::from_raw_parts_mut(self.start(), self.buffer.len()) }
+    }
+}
+
+impl<T: Pod> Deref for ManagedMut<'_, T> {
+    type Target = [T];
+
+    fn deref(&self) -> &[T] {
+        self.0
+    }
+}
+
+impl<T: Pod> DerefMut for ManagedMut<'_, T> {
+    fn deref_mut(&mut self) -> &mut [T] {
+        self.0
     }
 }
 

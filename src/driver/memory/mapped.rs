@@ -12,7 +12,8 @@ use crate::sys::CUdeviceptr;
 #[derive(Clone, Copy, Debug)]
 pub struct Mapped<'a, T>(pub(crate) DeviceSlice<'a, T>);
 
-/// Host memory for kernels to read and write. The CPU cannot touch it while any copy of this lives.
+/// Host memory for kernels to read and write, which also serves wherever a [`DeviceSlice`] does.
+/// The CPU cannot touch it while any copy of this lives.
 #[derive(Clone, Copy, Debug)]
 pub struct MappedMut<'a, T>(pub(crate) DeviceSlice<'a, T>);
 
@@ -48,6 +49,13 @@ impl<T: Pod> MappedMut<'_, T> {
     /// The device address.
     pub fn as_raw(self) -> CUdeviceptr {
         self.0.as_raw()
+    }
+}
+
+impl<'a, 'b: 'a, T> From<MappedMut<'b, T>> for DeviceSlice<'a, T> {
+    #[inline]
+    fn from(mapped: MappedMut<'b, T>) -> Self {
+        mapped.0
     }
 }
 

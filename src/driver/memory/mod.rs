@@ -1,28 +1,35 @@
 //! The kinds of memory that a GPU can reach.
 
 mod device;
+mod egl;
+mod external;
 mod managed;
 mod mapped;
+mod physical;
 mod pinned;
 mod pinned_slice;
 mod pointer;
 mod registered;
+mod registration;
 mod vmm;
 
 use std::ops::{Bound, Range, RangeBounds};
 
 pub use device::{DeviceBuffer, DeviceSlice};
-pub use managed::{Advice, Location, Managed};
+pub use egl::EglImage;
+pub use external::ExternalKind;
+pub use managed::{Advice, Location, Managed, ManagedMut};
 pub use mapped::{Mapped, MappedMut, Signal};
+pub use physical::PhysicalMemory;
 pub use pinned::{HostFlags, Pinned};
 pub use pinned_slice::PinnedSlice;
 pub use pointer::PointerAttributes;
 pub use registered::{Registered, RegisteredReadOnly};
-pub use vmm::{Access, AddressRange, PhysicalMemory};
+pub use vmm::{Access, AddressRange};
 
 pub(super) use managed::Attachment;
 pub(crate) use pointer::PinnedRanges;
-pub(crate) use registered::Registration;
+pub(crate) use registration::Registration;
 
 use super::{Error, Result};
 

@@ -1,144 +1,56 @@
-//! Pinning memory that exists already.
+//! Pinning memory that exists already, whoever owns it.
 
-use std::ffi::c_void;
+use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
-use std::{fmt, mem};
+use std::{fmt, ptr, slice};
 
 use bytemuck::Pod;
 
 use super::PinnedSlice;
-use super::pinned::pinning_advice;
-use crate::driver::call::release;
-use crate::driver::{Attribute, Code, Error, Gpu, Handle, Rejected, Result};
-use crate::sys;
+use super::registration::{Owning, Registration};
+use crate::driver::{Gpu, Handle, Rejected, Result};
 
-/// A `Vec` that is pinned until this is dropped. It derefs to [`PinnedSlice`].
-pub struct Registered<T>(Owning<Vec<T>>);
+/// The items of a `Vec`, or of another owner `O`, pinned until this is dropped. It derefs to
+/// [`PinnedSlice`].
+pub struct Registered<T, O = Vec<T>> {
+    /// One owner, which stays put and untouched, so that the items stay borrowed from it even if
+    /// they are its own bytes. Moving a `Box` would claim that nothing else points into it.
+    owner: Owning<Vec<O>>,
+    start: Handle<u8>,
+    len: usize,
+    items: PhantomData<T>,
+}
 
-/// A `Vec` that is pinned for the GPU to read, and never to write.
+/// The same, pinned for the GPU to read, and never to write.
 #[derive(Debug)]
-pub struct RegisteredReadOnly<T>(Registered<T>);
-
-/// Keeps a range pinned, without owning it.
-#[derive(Debug)]
-pub(crate) struct Registration {
-    gpu: Gpu,
-    /// Null if the range is empty or has been released.
-    start: Handle<c_void>,
-}
-
-/// Memory and its registration. Memory that stays registered is leaked, because the driver would
-/// take whatever came to its addresses next for the old pages. That covers a forked child too,
-/// which may have mapped something else there.
-pub(crate) struct Owning<M> {
-    registration: Registration,
-    /// `None` once it is given back.
-    memory: Option<M>,
-}
-
-/// A failure to unregister, and whether a later try succeeded.
-struct Refusal {
-    error: Error,
-    released: bool,
-}
-
-impl Registration {
-    /// # Safety
-    /// The range must stay mapped, and be writable unless `read_only`, until the result is dropped.
-    pub(crate) unsafe fn new(
-        gpu: &Gpu,
-        start: *const c_void,
-        bytes: usize,
-        read_only: bool,
-    ) -> Result<Self> {
-        let mut flags = sys::CU_MEMHOSTREGISTER_PORTABLE | sys::CU_MEMHOSTREGISTER_DEVICEMAP;
-        gpu.device().require(Attribute::HOST_REGISTER_SUPPORTED, "registering host memory")?;
-        if read_only {
-            gpu.device().require(
-                Attribute::READ_ONLY_HOST_REGISTER_SUPPORTED,
-                "registering read-only memory",
-            )?;
-            flags |= sys::CU_MEMHOSTREGISTER_READ_ONLY;
-        }
-        if bytes == 0 {
-            return Ok(Self { gpu: gpu.clone(), start: Handle::null() });
-        }
-        // SAFETY: passed on to the caller.
-        unsafe { call!(gpu => cuMemHostRegister_v2(start.cast_mut(), bytes, flags)) }
-            .map_err(|error| match error.allocating(bytes, pinning_advice) {
-                error if error.code() == Some(Code::INVALID_VALUE) => error.advise(
-                    "Read-only and writable registrations cannot share a page, as neighbours on the heap may, \
-                     and memory that the CPU may not write must be registered read-only.",
-                ),
-                error => error,
-            })?;
-        Ok(Self { gpu: gpu.clone(), start: Handle(start.cast_mut()) })
-    }
-
-    fn unregister(&self) -> Result<()> {
-        if self.start.0.is_null() {
-            return Ok(());
-        }
-        // SAFETY: queued work would borrow or own the memory, so none is left.
-        unsafe { call!(self.gpu => cuMemHostUnregister(self.start.0)) }
-    }
-
-    /// Ends it for good, and gives whether the driver has let go of the range.
-    fn release(&mut self) -> bool {
-        let released = release(|| self.unregister());
-        self.start = Handle::null();
-        released
-    }
-
-    /// [`Registration::release`], with the first try's failure too.
-    fn end(&mut self) -> Result<(), Refusal> {
-        match self.unregister() {
-            Ok(()) => {
-                self.start = Handle::null();
-                Ok(())
-            }
-            Err(error) => Err(Refusal { released: self.release(), error }),
-        }
-    }
-
-    /// Ends a loan of memory, which cannot be leaked. That it stays registered matters more to the
-    /// caller than how the work ended.
-    pub(crate) fn end_loan<R>(mut self, outcome: Result<R>) -> Result<R> {
-        match self.end() {
-            Ok(()) => outcome,
-            Err(Refusal { released: true, error }) => outcome.and(Err(error)),
-            Err(Refusal { released: false, error }) => Err(error.advise(
-                "The memory is still registered, so do not free it: a copy from whatever came to \
-                 its addresses next would read the old pages.",
-            )),
-        }
-    }
-
-    /// Takes over what keeps the range mapped.
-    pub(crate) fn owning<M>(self, memory: M) -> Owning<M> {
-        Owning { registration: self, memory: Some(memory) }
-    }
-}
-
-impl Drop for Registration {
-    fn drop(&mut self) {
-        self.release();
-    }
-}
-
-impl<M> Drop for Owning<M> {
-    fn drop(&mut self) {
-        if !self.registration.release() {
-            mem::forget(self.memory.take());
-        }
-    }
-}
+pub struct RegisteredReadOnly<T, O = Vec<T>>(Registered<T, O>);
 
 impl Gpu {
     /// `cuMemHostRegister`: pins and maps a `Vec` where it is.
     #[doc(alias = "cuMemHostRegister")]
     pub fn register<T: Pod>(&self, items: Vec<T>) -> Result<Registered<T>, Rejected<Vec<T>>> {
-        Registered::new(self, items, false)
+        self.register_owner(items)
+    }
+
+    /// [`Gpu::register`] for any owner of memory: a mapped file or camera buffer, a boxed slice, or
+    /// a type of your own. It is asked for its items once, and not touched again until
+    /// [`Registered::unregister`] gives it back.
+    ///
+    /// ```
+    /// # fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// # fake_cuda::stand_in(env!("OUT_DIR"));
+    /// # let gpu = doorbell::Gpu::open(0)?;
+    /// let frame = gpu.register_owner(memmap2::MmapMut::map_anon(1 << 20)?)?;
+    /// let ticket = gpu.stream()?.submit(frame, |q, frame| q.fill(frame.mapped_mut(q.gpu())?, 7u8))?;
+    /// let mapping: memmap2::MmapMut = ticket.wait()?.unregister()?;
+    /// assert_eq!(mapping[..2], [7, 7]);
+    /// # Ok(()) }
+    /// ```
+    pub fn register_owner<T: Pod, O: AsMut<[T]> + 'static>(
+        &self,
+        owner: O,
+    ) -> Result<Registered<T, O>, Rejected<O>> {
+        Registered::new(self, owner, false, |owner| ptr::from_mut(owner.as_mut()))
     }
 
     /// [`Gpu::register`] with `CU_MEMHOSTREGISTER_READ_ONLY`. It fails if its first or last page
@@ -147,7 +59,19 @@ impl Gpu {
         &self,
         items: Vec<T>,
     ) -> Result<RegisteredReadOnly<T>, Rejected<Vec<T>>> {
-        Registered::new(self, items, true).map(RegisteredReadOnly)
+        self.register_owner_read_only(items)
+    }
+
+    /// [`Gpu::register_read_only`] for any owner, such as a read-only mapping or an `Arc<[T]>`.
+    ///
+    /// A copy from the same memory through another owner becomes DMA while it is pinned. Let it end
+    /// before this is dropped, or it may fault the context.
+    pub fn register_owner_read_only<T: Pod, O: AsRef<[T]> + 'static>(
+        &self,
+        owner: O,
+    ) -> Result<RegisteredReadOnly<T, O>, Rejected<O>> {
+        let find = |owner: &mut O| ptr::from_ref(O::as_ref(owner)).cast_mut();
+        Registered::new(self, owner, true, find).map(RegisteredReadOnly)
     }
 
     /// Pins borrowed memory for as long as `work` runs.
@@ -179,55 +103,57 @@ impl Gpu {
     }
 }
 
-impl<T> Registered<T> {
-    fn new(gpu: &Gpu, mut items: Vec<T>, read_only: bool) -> Result<Self, Rejected<Vec<T>>> {
-        // SAFETY: the `Vec` is kept beside the registration, and never grows or shrinks.
-        match unsafe {
-            Registration::new(gpu, items.as_mut_ptr().cast(), size_of_val(&items[..]), read_only)
-        } {
-            Ok(registration) => Ok(Self(registration.owning(items))),
-            Err(error) => Err(Rejected::new(error, Some(items))),
+impl<T, O> Registered<T, O> {
+    /// `find` borrows the items from their owner, mutably unless `read_only`.
+    fn new(
+        gpu: &Gpu,
+        owner: O,
+        read_only: bool,
+        find: impl FnOnce(&mut O) -> *mut [T],
+    ) -> Result<Self, Rejected<O>> {
+        let mut owner = vec![owner];
+        let items = find(&mut owner[0]);
+        let (start, len) = (Handle(items.cast::<u8>()), items.len());
+        // SAFETY: the owner is kept beside the registration, and not touched.
+        match unsafe { Registration::new(gpu, start.0.cast(), len * size_of::<T>(), read_only) } {
+            Ok(pinned) => Ok(Self { owner: pinned.owning(owner), start, len, items: PhantomData }),
+            Err(error) => Err(Rejected::new(error, owner.pop())),
         }
     }
 
-    /// `cuMemHostUnregister`: unpins the `Vec` and gives it back. An error holds it too, unless the
-    /// driver keeps it registered, in which case it is leaked.
+    /// `cuMemHostUnregister`: unpins the memory and gives its owner back. An error holds it too,
+    /// unless the driver keeps it registered, in which case it is leaked.
     #[doc(alias = "cuMemHostUnregister")]
-    pub fn unregister(mut self) -> Result<Vec<T>, Rejected<Vec<T>>> {
-        let items = self.0.memory.take().unwrap_or_default();
-        match self.0.registration.end() {
-            Ok(()) => Ok(items),
-            Err(Refusal { error, released: true }) => Err(Rejected::new(error, Some(items))),
-            Err(Refusal { error, released: false }) => {
-                mem::forget(items);
-                Err(Rejected::new(error, None))
-            }
-        }
+    pub fn unregister(self) -> Result<O, Rejected<O>> {
+        self.owner.end(|mut owner| owner.remove(0))
     }
 }
 
-impl<T> RegisteredReadOnly<T> {
-    /// `cuMemHostUnregister`: unpins the `Vec` and gives it back.
-    pub fn unregister(self) -> Result<Vec<T>, Rejected<Vec<T>>> {
+impl<T, O> RegisteredReadOnly<T, O> {
+    /// `cuMemHostUnregister`: unpins the memory and gives its owner back.
+    pub fn unregister(self) -> Result<O, Rejected<O>> {
         self.0.unregister()
     }
 }
 
-impl<T> Deref for Registered<T> {
+impl<T, O> Deref for Registered<T, O> {
     type Target = PinnedSlice<T>;
 
     fn deref(&self) -> &PinnedSlice<T> {
-        PinnedSlice::assume_pinned(self.0.memory.as_deref().unwrap_or_default())
+        // SAFETY: they are borrowed from the owner, and the GPU writes them only under a `&mut`.
+        PinnedSlice::assume_pinned(unsafe { slice::from_raw_parts(self.start.0.cast(), self.len) })
     }
 }
 
-impl<T> DerefMut for Registered<T> {
+impl<T, O> DerefMut for Registered<T, O> {
     fn deref_mut(&mut self) -> &mut PinnedSlice<T> {
-        PinnedSlice::assume_pinned_mut(self.0.memory.as_deref_mut().unwrap_or_default())
+        // SAFETY: the borrow is mutable, since `RegisteredReadOnly` never calls this.
+        let items = unsafe { slice::from_raw_parts_mut(self.start.0.cast(), self.len) };
+        PinnedSlice::assume_pinned_mut(items)
     }
 }
 
-impl<T> Deref for RegisteredReadOnly<T> {
+impl<T, O> Deref for RegisteredReadOnly<T, O> {
     type Target = PinnedSlice<T>;
 
     fn deref(&self) -> &PinnedSlice<T> {
@@ -235,8 +161,8 @@ impl<T> Deref for RegisteredReadOnly<T> {
     }
 }
 
-impl<T> fmt::Debug for Registered<T> {
+impl<T, O> fmt::Debug for Registered<T, O> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Registered({} items at {:p})", self.len(), self.as_ptr())
+        write!(f, "Registered({} items at {:p})", self.len, self.start.0)
     }
 }

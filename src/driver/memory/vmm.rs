@@ -1,27 +1,14 @@
-//! Virtual memory management: addresses and the memory behind them, handled apart.
+//! Virtual memory management: addresses, and which memory is mapped at them for which GPU.
 
 use std::collections::BTreeMap;
 use std::ops::{Range, RangeBounds};
-use std::sync::Arc;
 
 use bytemuck::Pod;
 
-use super::{DeviceBuffer, DeviceSlice, Location, within};
+use super::{DeviceBuffer, DeviceSlice, Location, PhysicalMemory, within};
 use crate::driver::call::release;
-use crate::driver::{Attribute, Error, Gpu, Rejected, Result};
+use crate::driver::{Error, Gpu, Rejected, Result};
 use crate::sys::{self, CUdeviceptr};
-
-/// Memory that has no address until an [`AddressRange`] maps it. Each mapping keeps it alive.
-#[derive(Clone, Debug)]
-#[doc(alias = "CUmemGenericAllocationHandle")]
-pub struct PhysicalMemory(Arc<Physical>);
-
-#[derive(Debug)]
-struct Physical {
-    gpu: Gpu,
-    raw: sys::CUmemGenericAllocationHandle,
-    size: usize,
-}
 
 /// Reserved device addresses, and the mappings in them. Dropping it unmaps, releases and frees in
 /// that order, and nothing can change it while a slice of it is borrowed. Offsets are in bytes.
@@ -31,7 +18,14 @@ pub struct AddressRange {
     base: CUdeviceptr,
     size: usize,
     /// By offset.
-    mappings: BTreeMap<usize, (PhysicalMemory, Access)>,
+    mappings: BTreeMap<usize, Mapping>,
+}
+
+#[derive(Debug)]
+struct Mapping {
+    memory: PhysicalMemory,
+    /// The devices that may read and write it.
+    writers: Vec<sys::CUdevice>,
 }
 
 /// What the GPU may do with a mapping.
@@ -47,19 +41,6 @@ pub enum Access {
 }
 
 impl Gpu {
-    /// `cuMemGetAllocationGranularity`: what the sizes and offsets of memory in this location must
-    /// be multiples of.
-    #[doc(alias = "cuMemGetAllocationGranularity")]
-    pub fn granularity(&self, location: Location) -> Result<usize> {
-        let (properties, mut granularity) = (self.properties(location)?, 0);
-        let option = sys::CU_MEM_ALLOC_GRANULARITY_MINIMUM;
-        // SAFETY: the pointers are to locals.
-        unsafe {
-            call!(self => cuMemGetAllocationGranularity(&mut granularity, &properties, option))
-        }?;
-        Ok(granularity)
-    }
-
     /// `cuMemAddressReserve`: `size` bytes of addresses with nothing behind them.
     #[doc(alias = "cuMemAddressReserve")]
     pub fn reserve(&self, size: usize) -> Result<AddressRange> {
@@ -70,107 +51,40 @@ impl Gpu {
             .map_err(|error| error.allocating(size, || Some("Reserve fewer addresses.".into())))?;
         Ok(AddressRange { gpu: self.clone(), base, size, mappings: BTreeMap::new() })
     }
-
-    /// `cuMemCreate`: `size` bytes of memory. On the host, which needs CUDA 12.2, it is pinned and
-    /// only the GPU gets to map it.
-    #[doc(alias = "cuMemCreate")]
-    pub fn create_physical(&self, size: usize, location: Location) -> Result<PhysicalMemory> {
-        self.check_granular(size, location)?;
-        let (properties, mut raw) = (self.properties(location)?, 0);
-        // SAFETY: the pointers are to locals.
-        unsafe { call!(self => cuMemCreate(&mut raw, size, &properties, 0)) }.map_err(|error| {
-            error.allocating(size, || {
-                self.free_memory_note().filter(|_| location == Location::Device)
-            })
-        })?;
-        Ok(PhysicalMemory(Arc::new(Physical { gpu: self.clone(), raw, size })))
-    }
-
-    fn check_granular(&self, size: usize, location: Location) -> Result<()> {
-        let granularity = self.granularity(location)?;
-        if size == 0 || size.checked_rem(granularity) != Some(0) {
-            return Err(Error::Invalid(format!(
-                "{size} bytes is not a positive multiple of the granularity, {granularity}"
-            )));
-        }
-        Ok(())
-    }
-
-    fn properties(&self, location: Location) -> Result<sys::CUmemAllocationProp> {
-        self.device()
-            .require(Attribute::VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED, "virtual memory management")?;
-        let location = match location {
-            Location::Device => self.place(),
-            Location::Host if self.driver().version() < crate::driver::Version::new(12, 2) => {
-                return Err(Error::NotOnDevice("host memory from cuMemCreate before CUDA 12.2"));
-            }
-            // The node is -1 on a machine without NUMA, where the driver wants 0.
-            Location::Host => sys::CUmemLocation {
-                type_: sys::CU_MEM_LOCATION_TYPE_HOST_NUMA,
-                id: self.device().attribute(Attribute::HOST_NUMA_ID)?.max(0),
-            },
-        };
-        Ok(sys::CUmemAllocationProp {
-            type_: sys::CU_MEM_ALLOCATION_TYPE_PINNED,
-            location,
-            ..Default::default()
-        })
-    }
-
-    fn place(&self) -> sys::CUmemLocation {
-        sys::CUmemLocation { type_: sys::CU_MEM_LOCATION_TYPE_DEVICE, id: self.device().as_raw() }
-    }
-}
-
-impl PhysicalMemory {
-    /// Its size in bytes.
-    pub fn size(&self) -> usize {
-        self.0.size
-    }
-
-    /// The raw handle.
-    pub fn as_raw(&self) -> sys::CUmemGenericAllocationHandle {
-        self.0.raw
-    }
-
-    /// Takes a raw handle over, and releases it when dropped.
-    ///
-    /// # Safety
-    /// `raw` must be a handle to `size` bytes that nothing else releases, and that no Rust
-    /// reference points into.
-    pub unsafe fn from_raw(gpu: &Gpu, raw: sys::CUmemGenericAllocationHandle, size: usize) -> Self {
-        Self(Arc::new(Physical { gpu: gpu.clone(), raw, size }))
-    }
-}
-
-impl Drop for Physical {
-    fn drop(&mut self) {
-        // SAFETY: each mapping holds a count, so none is left.
-        release(|| unsafe { call!(self.gpu => cuMemRelease(self.raw)) });
-    }
 }
 
 impl AddressRange {
     /// `cuMemMap`: puts all of `memory` at `offset`. The same memory may be mapped many times.
     #[doc(alias = "cuMemMap")]
     pub fn map(&mut self, offset: usize, memory: &PhysicalMemory) -> Result<()> {
-        self.gpu.check_owns(&memory.0.gpu, "physical memory")?;
+        self.gpu.check_owns(memory.gpu(), "physical memory")?;
         let range = within(offset..offset.saturating_add(memory.size()), self.size)?;
-        if let Some((at, (other, _))) = self.mappings.range(..range.end).next_back()
-            && at + other.size() > offset
+        if let Some((at, other)) = self.mappings.range(..range.end).next_back()
+            && at + other.memory.size() > offset
         {
             return Err(Error::Invalid(format!("{range:?} overlaps the mapping at offset {at}")));
         }
         // SAFETY: the addresses are ours and unused.
         unsafe { call!(self.gpu => cuMemMap(self.base + offset as u64, memory.size(), 0, memory.as_raw(), 0)) }
             .map_err(|error| error.about(format!("offset {offset}")))?;
-        self.mappings.insert(offset, (memory.clone(), Access::None));
+        self.mappings.insert(offset, Mapping { memory: memory.clone(), writers: Vec::new() });
         Ok(())
     }
 
     /// `cuMemSetAccess`: writes the page tables for a range of whole mappings.
     #[doc(alias = "cuMemSetAccess")]
     pub fn set_access(&mut self, range: impl RangeBounds<usize>, access: Access) -> Result<()> {
+        self.set_access_for(&self.gpu.clone(), range, access)
+    }
+
+    /// [`AddressRange::set_access`] for any GPU that [can reach](crate::driver::Device::can_access)
+    /// this one. Each has an access of its own, and [`Gpu::peer`] gives none.
+    pub fn set_access_for(
+        &mut self,
+        gpu: &Gpu,
+        range: impl RangeBounds<usize>,
+        access: Access,
+    ) -> Result<()> {
         let range = within(range, self.size)?;
         if self.covered(&range, |_| true)? != range {
             return Err(Error::Invalid(format!("{range:?} holds part of a mapping")));
@@ -183,21 +97,25 @@ impl AddressRange {
             Access::Read => sys::CU_MEM_ACCESS_FLAGS_PROT_READ,
             Access::ReadWrite => sys::CU_MEM_ACCESS_FLAGS_PROT_READWRITE,
         };
-        let descriptor = sys::CUmemAccessDesc { location: self.gpu.place(), flags };
+        let descriptor = sys::CUmemAccessDesc { location: gpu.place(), flags };
         // SAFETY: the range is mapped, and `&mut self` shows that no work is using it.
         let result = unsafe {
             call!(self.gpu => cuMemSetAccess(self.base + range.start as u64, range.len(), &descriptor, 1))
         };
         // A failure may have changed some of the pages.
-        let now = if result.is_ok() { access } else { Access::None };
-        self.mappings.range_mut(range).for_each(|(_, mapping)| mapping.1 = now);
+        let (device, may_write) =
+            (gpu.device().as_raw(), result.is_ok() && access == Access::ReadWrite);
+        for (_, Mapping { writers, .. }) in self.mappings.range_mut(range) {
+            writers.retain(|&writer| writer != device);
+            writers.extend(may_write.then_some(device));
+        }
         result
     }
 
     /// `cuMemUnmap`: removes the mapping that starts at `offset`, and gives its memory back.
     #[doc(alias = "cuMemUnmap")]
     pub fn unmap(&mut self, offset: usize) -> Result<PhysicalMemory> {
-        let mapping = self.mappings.get(&offset).map(|(memory, _)| memory.clone());
+        let mapping = self.mappings.get(&offset).map(|mapping| mapping.memory.clone());
         let memory = mapping
             .ok_or_else(|| Error::Invalid(format!("no mapping starts at offset {offset}")))?;
         self.unmap_raw(offset, memory.size())?;
@@ -212,13 +130,20 @@ impl AddressRange {
 
     /// Borrows bytes that are mapped with [`Access::ReadWrite`], across any number of mappings.
     pub fn slice<T: Pod>(&self, range: impl RangeBounds<usize>) -> Result<DeviceSlice<'_, T>> {
+        self.slice_for(&self.gpu, range)
+    }
+
+    /// [`AddressRange::slice`] as memory of `gpu`, which [`AddressRange::set_access_for`] has let in.
+    pub fn slice_for<'a, T: Pod>(
+        &'a self,
+        gpu: &'a Gpu,
+        range: impl RangeBounds<usize>,
+    ) -> Result<DeviceSlice<'a, T>> {
         let range = within(range, self.size)?;
-        self.covered(&range, |access| access == Access::ReadWrite)?;
+        self.covered(&range, |mapping| mapping.writers.contains(&gpu.device().as_raw()))?;
         // SAFETY: it is mapped for reading and writing, and stays so while `self` is borrowed.
-        unsafe {
-            DeviceSlice::<u8>::borrow_raw(&self.gpu, self.base + range.start as u64, range.len())
-        }
-        .cast()
+        unsafe { DeviceSlice::<u8>::borrow_raw(gpu, self.base + range.start as u64, range.len()) }
+            .cast()
     }
 
     /// Freezes the mappings into a buffer, which tickets and graphs can own. All of the range must
@@ -234,14 +159,18 @@ impl AddressRange {
     }
 
     /// The extent of the mappings that cover `range` with no gap and with a fitting access.
-    fn covered(&self, range: &Range<usize>, fits: impl Fn(Access) -> bool) -> Result<Range<usize>> {
+    fn covered(
+        &self,
+        range: &Range<usize>,
+        fits: impl Fn(&Mapping) -> bool,
+    ) -> Result<Range<usize>> {
         let mut extent = range.start..range.start;
         while extent.end < range.end {
             match self.mappings.range(..=extent.end).next_back() {
-                Some((&at, (memory, access)))
-                    if at + memory.size() > extent.end && fits(*access) =>
+                Some((&at, mapping))
+                    if at + mapping.memory.size() > extent.end && fits(mapping) =>
                 {
-                    extent = extent.start.min(at)..at + memory.size();
+                    extent = extent.start.min(at)..at + mapping.memory.size();
                 }
                 _ => {
                     return Err(Error::Invalid(format!(
@@ -275,7 +204,7 @@ impl AddressRange {
 
 impl Drop for AddressRange {
     fn drop(&mut self) {
-        for (offset, (memory, _)) in std::mem::take(&mut self.mappings) {
+        for (offset, Mapping { memory, .. }) in std::mem::take(&mut self.mappings) {
             release(|| self.unmap_raw(offset, memory.size()));
         }
         // SAFETY: the reservation is ours, and nothing is mapped in it.

@@ -123,6 +123,25 @@ impl<'q> Queue<'q> {
         }
     }
 
+    /// `cuMemcpyPeerAsync`: copies between the memory of any two GPUs, from a stream of any. It goes
+    /// through host memory unless they are [peers](crate::Gpu::peer). A graph cannot hold it.
+    #[doc(alias = "cuMemcpyPeerAsync")]
+    pub fn copy_peer<T: Pod>(
+        self,
+        from: impl Into<DeviceSlice<'q, T>>,
+        to: impl Into<DeviceSlice<'q, T>>,
+    ) -> Result<()> {
+        self.refuse_capture("use `copy` with `Peer::slice`: a peer copy cannot be made")?;
+        let (from, to) = (from.into(), to.into());
+        let Some(bytes) = same_length::<T>(from.len(), to.len())? else { return Ok(()) };
+        from.check_apart(to)?;
+        let (source, destination) = (from.gpu().as_raw(), to.gpu().as_raw());
+        // SAFETY: both have `bytes` bytes, and are borrowed for `'q` with their contexts.
+        unsafe {
+            call!(self.gpu => cuMemcpyPeerAsync(to.as_raw(), destination, from.as_raw(), source, bytes, self.raw))
+        }
+    }
+
     /// `cuMemsetD8Async`, `D16` or `D32`: sets every item to `value`, whose bytes must repeat every
     /// 1, 2 or 4. That holds for any type of those sizes, and for zero of any type. The memory must be
     /// aligned to that width, which only an array of smaller items can fail to be.
@@ -160,7 +179,7 @@ impl<'q> Queue<'q> {
     }
 
     /// `cuMemPrefetchAsync`: moves managed memory, lent by
-    /// [`Scope::managed`](crate::driver::Scope::managed), before it is touched.
+    /// [`Scope::managed`](crate::driver::Scope::managed) or [`Queue::managed`], before it is touched.
     #[doc(alias = "cuMemPrefetchAsync")]
     pub fn prefetch<T: Pod>(self, managed: DeviceSlice<'q, T>, to: Location) -> Result<()> {
         let managed = self.own(managed)?;
@@ -182,8 +201,6 @@ impl<'q> Queue<'q> {
         self,
         slice: impl Into<DeviceSlice<'q, T>>,
     ) -> Result<DeviceSlice<'q, T>> {
-        let slice = slice.into();
-        self.gpu.check_owns(slice.gpu(), "device memory")?;
-        Ok(slice)
+        slice.into().on(self.gpu)
     }
 }

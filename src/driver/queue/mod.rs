@@ -11,7 +11,7 @@ pub use batch::Batch;
 pub use order::Until;
 pub use rect::Rect;
 
-use super::{Error, Gpu, Graph, Result, Stream};
+use super::{Error, Gpu, Result, Stream};
 use crate::sys;
 
 /// A way into one stream. Each method makes one driver call, unless host memory is pinned only in
@@ -42,18 +42,13 @@ impl<'q> Queue<'q> {
         Self { gpu, raw, capturing: true, borrows: PhantomData }
     }
 
-    /// `cuGraphLaunch`: runs a graph.
-    #[doc(alias = "cuGraphLaunch")]
     #[inline]
-    pub fn replay<H>(self, graph: &'q Graph<'_, H>) -> Result<()> {
-        self.refuse_capture("a graph cannot be replayed")?;
-        self.gpu.check_owns(graph.gpu(), "graph")?;
-        // SAFETY: the graph is borrowed for `'q`, and with it all that it names.
-        unsafe { call!(self.gpu => cuGraphLaunch(graph.as_raw().1, self.raw)) }
+    pub(super) fn is_capturing(self) -> bool {
+        self.capturing
     }
 
     #[inline]
-    fn refuse_capture(self, what: &str) -> Result<()> {
+    pub(super) fn refuse_capture(self, what: &str) -> Result<()> {
         if self.capturing {
             Err(Error::Invalid(format!("{what} during a capture")))
         } else {

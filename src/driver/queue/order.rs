@@ -21,10 +21,26 @@ impl<'q> Queue<'q> {
     #[doc(alias = "cuEventRecord")]
     #[inline]
     pub fn record(self, event: &Event) -> Result<()> {
-        self.refuse_capture("use `Capture::order`: an event cannot be recorded")?;
+        self.refuse_capture(
+            "use `Capture::order`, or `Queue::timestamp`: an event cannot be recorded",
+        )?;
         self.gpu.check_owns(event.gpu(), "event")?;
         // SAFETY: both are alive, and the event may be destroyed while it is pending.
         unsafe { call!(self.gpu => cuEventRecord(event.as_raw(), self.raw)) }
+    }
+
+    /// [`Queue::record`] that a graph can hold too, from CUDA 11.1. Each replay then records the
+    /// event anew, so that [`Event::since`] times a part of the graph.
+    #[doc(alias = "cuEventRecordWithFlags")]
+    pub fn timestamp(self, event: &'q Event) -> Result<()> {
+        if !self.capturing {
+            return self.record(event);
+        }
+        self.gpu.check_owns(event.gpu(), "event")?;
+        // SAFETY: the event is borrowed for `'q`. With this flag it does not join the capture.
+        unsafe {
+            call!(self.gpu => cuEventRecordWithFlags(event.as_raw(), self.raw, sys::CU_EVENT_RECORD_EXTERNAL))
+        }
     }
 
     /// Waits for what has been queued so far.

@@ -1,23 +1,35 @@
 //! Handing memory over to work that outlasts the call, for pipelines that never drain.
 
+mod alarm;
+
 use std::mem::{self, ManuallyDrop};
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, Waker};
 
 use bytemuck::Pod;
 
+pub(crate) use alarm::CpuWait;
+pub(super) use alarm::Fences;
+use alarm::{Alarm, Fence};
+
 use super::stream::Settled;
-use super::{
-    DeviceBuffer, Error, Event, EventFlags, Lend, Pinned, Queue, Rejected, Result, Stream,
-};
+use super::{DeviceBuffer, Error, Lend, Pinned, Queue, Rejected, Result, Stream};
 
 /// Owns what some queued work uses, with an event recorded after that work.
 ///
-/// Dropping it waits. Forgetting it leaks what it owns, and so does a wait that fails with the work
-/// possibly still running.
+/// It is a [`Future`] on any executor, which the driver's interrupt wakes. That costs nothing until
+/// it is polled.
+///
+/// Dropping it waits, also when that cancels a task. Forgetting it leaks what it owns, and so does
+/// a wait that fails with the work possibly still running.
 #[must_use = "dropping a ticket waits for its work"]
 pub struct Ticket<H> {
     stream: Stream,
     /// `None` until it is recorded, so that a failure before then waits for the whole stream.
-    fence: Option<Event>,
+    fence: Option<Fence>,
+    /// Set by the first poll that finds it unfinished.
+    alarm: Option<Arc<Alarm>>,
     /// `None` once it is given back or leaked.
     held: Option<ManuallyDrop<Held<H>>>,
 }
@@ -41,6 +53,9 @@ pub(crate) trait CpuWork: Send + Sync {
 
     /// Returns once no thread will touch what the ticket holds. `gpu` is how the GPU's part ended.
     fn wait(&self, gpu: Result<(), &Error>) -> Result<()>;
+
+    /// [`CpuWork::wait`] for another thread, once the GPU's part has ended well.
+    fn waiter(&self) -> CpuWait;
 
     /// Notes that the GPU's part may never end, or may end at any time.
     fn leak(&self);
@@ -137,7 +152,7 @@ impl Stream {
         work: impl for<'q> FnOnce(Queue<'q>, &'q mut Held<H>) -> Result<()>,
     ) -> Result<Ticket<H>, Rejected<H>> {
         // The ticket exists before any work does, so that a panic in `work` waits too.
-        let mut ticket = Ticket { stream: self.clone(), fence: None, held: None };
+        let mut ticket = Ticket { stream: self.clone(), fence: None, alarm: None, held: None };
         let held = ticket.held.insert(ManuallyDrop::new(held));
         // SAFETY: the work can name only what the ticket holds, until it has waited.
         let queue = unsafe { Queue::new(self) };
@@ -146,49 +161,73 @@ impl Stream {
                 ticket.fence = Some(fence);
                 Ok(ticket)
             }
-            Err(error) => {
-                Err(Rejected::new(error, ticket.redeem().unwrap_or_else(Rejected::into_inner)))
-            }
+            Err(error) => Err(ticket.reject(error)),
         }
-    }
-
-    fn record_fence(&self) -> Result<Event> {
-        // Checked before the lock, which a forked child may have inherited locked.
-        self.gpu().driver().process.check()?;
-        let spare = self.spare_fences().pop();
-        let fence = spare.map_or_else(|| self.gpu().event(EventFlags::NO_TIMING), Ok)?;
-        // SAFETY: a record names no memory.
-        unsafe { Queue::new(self) }.record(&fence)?;
-        Ok(fence)
     }
 }
 
 impl<H> Ticket<H> {
     /// `cuEventSynchronize`: waits for this work alone, and gives back what it owns.
     pub fn wait(mut self) -> Result<H, Rejected<H>> {
-        Ok(self.redeem()?.expect("only `wait` and `drop` empty a ticket"))
+        self.finish(Ok(()))
+    }
+
+    /// [`Ticket::wait`] that sleeps until an interrupt, where that spins. It leaves the core to
+    /// others, and returns later: `doorbell bench launch/wait` says by how much.
+    pub fn wait_asleep(mut self) -> Result<H, Rejected<H>> {
+        let slept = self.is_done().and_then(|is_done| match &self.fence {
+            Some(fence) if !is_done => self.stream.sleep_until(fence),
+            _ => Ok(()),
+        });
+        self.finish(slept)
     }
 
     /// `cuEventQuery`: whether [`Ticket::wait`] would return at once.
     pub fn is_done(&self) -> Result<bool> {
-        let cpu_work = self.held.as_ref().and_then(|held| held.cpu_work.as_ref());
-        Ok(self.fence.as_ref().map_or(Ok(true), Event::is_done)?
-            && cpu_work.is_none_or(|work| work.is_done()))
+        Ok(self.fence.as_ref().map_or(Ok(true), |fence| fence.event.is_done())?
+            && self.cpu_work().is_none_or(|work| work.is_done()))
     }
 
     /// Queues a wait for this work in another stream.
     #[doc(alias = "cuStreamWaitEvent")]
     pub fn precede(&self, queue: Queue<'_>) -> Result<()> {
-        self.fence.as_ref().map_or(Ok(()), |fence| queue.wait_for(fence))
+        self.fence.as_ref().map_or(Ok(()), |fence| queue.wait_for(&fence.event))
+    }
+
+    fn cpu_work(&self) -> Option<&dyn CpuWork> {
+        self.held.as_ref()?.cpu_work.as_deref()
+    }
+
+    /// Ready once [`Ticket::finish`] has nothing to wait for, or an error leaves no other way.
+    fn poll_alarm(&mut self, waker: &Waker) -> Poll<Result<()>> {
+        self.stream.gpu().driver().process.check()?;
+        match (&self.alarm, &self.fence) {
+            (Some(alarm), _) => alarm.poll(waker),
+            (None, Some(fence)) if !self.is_done()? => {
+                let cpu = self.cpu_work().map(CpuWork::waiter);
+                self.alarm = Some(self.stream.set_alarm(fence, cpu, waker.clone())?);
+                Poll::Pending
+            }
+            _ => Poll::Ready(Ok(())),
+        }
+    }
+
+    fn finish(&mut self, so_far: Result<()>) -> Result<H, Rejected<H>> {
+        so_far.map_err(|error| self.reject(error))?;
+        Ok(self.redeem()?.expect("a ticket was used after it had given back what it owns"))
+    }
+
+    fn reject(&mut self, error: Error) -> Rejected<H> {
+        Rejected::new(error, self.redeem().unwrap_or_else(Rejected::into_inner))
     }
 
     fn redeem(&mut self) -> Result<Option<H>, Rejected<H>> {
         let Some(held) = self.held.take() else { return Ok(None) };
         let settled = match self.fence.take() {
             None => self.stream.settle(),
-            Some(fence) => match fence.wait() {
+            Some(fence) => match fence.event.wait() {
                 Ok(()) => {
-                    self.stream.spare_fences().push(fence);
+                    self.stream.keep_fence(fence);
                     Settled::Quiet(Ok(()))
                 }
                 Err(error) => self.stream.settle_after(error),
@@ -196,6 +235,7 @@ impl<H> Ticket<H> {
         };
         match settled {
             Settled::Quiet(result) => {
+                self.alarm.take().into_iter().for_each(|alarm| self.stream.clear_alarm(alarm));
                 let cpu = held.cpu_work.as_ref().map(|work| work.wait(result.as_ref().copied()));
                 let value = Some(ManuallyDrop::into_inner(held).place.into_value());
                 match result.and(cpu.unwrap_or(Ok(()))) {
@@ -209,6 +249,17 @@ impl<H> Ticket<H> {
                 Err(Rejected::new(error, None))
             }
         }
+    }
+}
+
+/// What it owns is never pinned.
+impl<H> Unpin for Ticket<H> {}
+
+impl<H> Future for Ticket<H> {
+    type Output = Result<H, Rejected<H>>;
+
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
+        self.poll_alarm(context.waker()).map(|so_far| self.finish(so_far))
     }
 }
 

@@ -1,6 +1,10 @@
 //! Graphs: work recorded once, and submitted as a whole with one doorbell.
 
-use std::cell::{Cell, RefCell};
+mod capture;
+mod saved_launch;
+mod update;
+
+use std::cell::Cell;
 use std::ffi::CString;
 use std::fs::File;
 use std::io::Read;
@@ -9,45 +13,39 @@ use std::os::fd::AsRawFd;
 use std::{fmt, ptr};
 
 use nix::sys::memfd::{MFdFlags, memfd_create};
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+pub use capture::Capture;
+pub(super) use capture::is_capturing;
+pub(crate) use saved_launch::SavedLaunch;
+use update::Nodes;
+pub use update::Update;
 
 use super::call::release;
-use super::{Error, Event, EventFlags, Gpu, Handle, Lend, Queue, Rejected, Result, Stream};
+use super::{Code, Error, Gpu, Handle, Lend, Queue, Rejected, Result};
 use crate::sys;
 
 /// Recorded work, ready to replay. It borrows for `'env` what the work borrowed, and owns an `H`.
 ///
 /// [`Queue::replay`] runs it in a scope. A `Graph<'static, H>` can also move into
-/// [`Stream::submit`].
+/// [`Stream::submit`](super::Stream::submit). [`Graph::update`], [`Queue::replay_with`] and
+/// [`Graph::recapture`] change it.
 #[doc(alias = "CUgraph", alias = "CUgraphExec")]
 pub struct Graph<'env, H = ()> {
     handles: Handles,
+    /// A later recording that the instance was updated from. Nodes are still named by the first.
+    latest: Option<Handles>,
+    nodes: Nodes,
+    /// Whether the instance does what the last recording says, which setting a node ends.
+    runs_as_recorded: Cell<bool>,
     held: H,
     /// The `Cell` keeps it from being `Sync`: the driver does not lock its graph objects.
     env: PhantomData<(&'env (), Cell<()>)>,
 }
 
-pub(super) struct Handles {
-    pub gpu: Gpu,
-    pub graph: Handle<sys::CUgraph_st>,
-    pub exec: Handle<sys::CUgraphExec_st>,
-}
-
-/// A capture in progress: see [`Gpu::capture`].
-pub struct Capture<'capture, 'env: 'capture> {
-    recording: Recording,
-    capture: PhantomData<&'capture mut &'capture ()>,
-    env: PhantomData<&'env mut &'env ()>,
-}
-
-/// A capture uses streams and an event of its own, so that nothing else can take recorded work for
-/// finished work, or be drawn into the capture.
-struct Recording {
-    /// Holds no work: the branches fork from it and join it again.
-    origin: Stream,
-    branches: RefCell<Vec<Stream>>,
-    edge: Event,
-    ended: Cell<bool>,
+struct Handles {
+    gpu: Gpu,
+    graph: Handle<sys::CUgraph_st>,
+    exec: Handle<sys::CUgraphExec_st>,
 }
 
 impl Gpu {
@@ -89,28 +87,26 @@ impl Gpu {
             H::View<'capture>,
         ) -> Result<()>,
     ) -> Result<Graph<'env, H>, Rejected<H>> {
-        let record = || {
-            let capture = Capture {
-                recording: Recording::begin(self)?,
-                capture: PhantomData,
-                env: PhantomData,
-            };
-            work(&capture, held.view())?;
-            capture.recording.end()?.instantiate()
-        };
-        match record() {
-            Ok(handles) => Ok(Graph { handles, held, env: PhantomData }),
+        match capture::record(self, &mut held, work).and_then(Handles::instantiate) {
+            Ok(handles) => Ok(Graph::new(handles, held)),
             Err(error) => Err(Rejected::new(error, Some(held))),
         }
     }
 }
 
 impl Handles {
-    pub fn empty(gpu: &Gpu) -> Self {
+    fn empty(gpu: &Gpu) -> Self {
         Self { gpu: gpu.clone(), graph: Handle::null(), exec: Handle::null() }
     }
 
-    pub fn instantiate(mut self) -> Result<Self> {
+    fn node_count(&self) -> Result<usize> {
+        let mut count = 0;
+        // SAFETY: with no array the driver only writes the count.
+        unsafe { call!(self.gpu => cuGraphGetNodes(self.graph.0, ptr::null_mut(), &mut count)) }?;
+        Ok(count)
+    }
+
+    fn instantiate(mut self) -> Result<Self> {
         let (gpu, exec, graph) = (&self.gpu, &mut self.exec.0, self.graph.0);
         // SAFETY: the graph is ours, and the node and log that would report an error are optional.
         unsafe {
@@ -123,88 +119,85 @@ impl Handles {
         }?;
         Ok(self)
     }
-}
 
-impl<'capture> Capture<'capture, '_> {
-    /// A new branch of the graph, which runs alongside the others.
-    pub fn queue(&'capture self) -> Result<Queue<'capture>> {
-        let Recording { origin, branches, .. } = &self.recording;
-        let branch = origin.gpu().stream()?;
-        let raw = branch.as_raw();
-        self.recording.link(origin.as_raw(), raw)?;
-        branches.borrow_mut().push(branch);
-        // SAFETY: the branch has joined the capture, which outlasts the borrow of `self`.
-        Ok(unsafe { Queue::capturing(origin.gpu(), raw) })
-    }
-
-    /// Makes what `then` records from now on wait for what `first` has recorded so far.
-    pub fn order(&self, first: Queue<'capture>, then: Queue<'capture>) -> Result<()> {
-        self.recording.link(first.as_raw(), then.as_raw())
-    }
-}
-
-/// How many recordings there are, on all threads.
-static CAPTURES: AtomicUsize = AtomicUsize::new(0);
-
-pub(super) fn is_capturing() -> bool {
-    CAPTURES.load(Relaxed) > 0
-}
-
-impl Recording {
-    fn begin(gpu: &Gpu) -> Result<Self> {
-        let (origin, edge) = (gpu.stream()?, gpu.event(EventFlags::NO_TIMING)?);
-        let mode = sys::CU_STREAM_CAPTURE_MODE_RELAXED;
-        // SAFETY: nothing else has this stream.
-        unsafe { call!(gpu => cuStreamBeginCapture_v2(origin.as_raw(), mode)) }?;
-        CAPTURES.fetch_add(1, Relaxed);
-        Ok(Self { origin, branches: RefCell::default(), edge, ended: Cell::new(false) })
-    }
-
-    fn link(&self, first: sys::CUstream, then: sys::CUstream) -> Result<()> {
-        let (gpu, edge) = (self.origin.gpu(), self.edge.as_raw());
-        // SAFETY: both streams and the event belong to this capture. `Queue`'s lifetime is
-        // invariant, so `Capture::order` cannot be given any other's.
-        unsafe {
-            call!(gpu => cuEventRecord(edge, first))?;
-            call!(gpu => cuStreamWaitEvent(then, edge, 0))
-        }
-    }
-
-    fn end(&self) -> Result<Handles> {
-        let origin = self.origin.as_raw();
-        self.branches.borrow().iter().try_for_each(|branch| self.link(branch.as_raw(), origin))?;
-        self.stop()
-    }
-
-    /// With branches that are not joined this fails, and ends the capture all the same.
-    fn stop(&self) -> Result<Handles> {
-        let gpu = self.origin.gpu();
-        let mut handles = Handles::empty(gpu);
-        // SAFETY: the stream is alive, and the pointer is to a local.
-        unsafe { call!(gpu => cuStreamEndCapture(self.origin.as_raw(), &mut handles.graph.0)) }?;
-        self.ended.set(true);
-        Ok(handles)
-    }
-}
-
-/// Ends a capture that failed or panicked, and throws its graph away.
-impl Drop for Recording {
-    fn drop(&mut self) {
-        CAPTURES.fetch_sub(1, Relaxed);
-        if !self.ended.get() {
-            release(|| self.stop().map(drop));
+    /// Has the instance do what `recording` says, and gives whether it could.
+    fn update_from(&self, recording: &Handles) -> Result<bool> {
+        let (mut node, mut why) = (ptr::null_mut(), 0);
+        // SAFETY: both are ours, and the pointers are to locals.
+        let updated = unsafe {
+            call!(self.gpu => cuGraphExecUpdate(self.exec.0, recording.graph.0, &mut node, &mut why))
+        };
+        let refused = Code::from_raw(sys::CUDA_ERROR_GRAPH_EXEC_UPDATE_FAILURE);
+        match updated {
+            Err(error) if error.is_unsupported() || error.code() == Some(refused) => Ok(false),
+            other => other.map(|()| true),
         }
     }
 }
 
-impl<H: Lend> Graph<'_, H> {
+impl<'env, H: Lend> Graph<'env, H> {
     /// Views of what the graph owns, to fill and read between replays.
     pub fn buffers(&mut self) -> H::View<'_> {
         self.held.view()
     }
+
+    /// `cuGraphExecUpdate`: records `work` in place of what the graph did. With the same nodes in
+    /// the same order the instance is kept, which is quicker, and otherwise a new one is made. It
+    /// gives whether it was kept. If `work` fails, the graph stays as it was.
+    #[doc(alias = "cuGraphExecUpdate")]
+    pub fn recapture(
+        &mut self,
+        work: impl for<'capture> FnOnce(
+            &'capture Capture<'capture, 'env>,
+            H::View<'capture>,
+        ) -> Result<()>,
+    ) -> Result<bool> {
+        let recording = capture::record(&self.handles.gpu, &mut self.held, work)?;
+        let is_kept = self.handles.update_from(&recording)?;
+        if is_kept {
+            self.latest = Some(recording);
+        } else {
+            (self.handles, self.latest) = (recording.instantiate()?, None);
+        }
+        self.nodes = Nodes::default();
+        self.runs_as_recorded.set(true);
+        Ok(is_kept)
+    }
+}
+
+impl<'q> Queue<'q> {
+    /// `cuGraphLaunch`: runs a graph. During a capture, from CUDA 11.3, it becomes one node of the
+    /// new graph: a child.
+    #[doc(alias = "cuGraphLaunch", alias = "cuGraphAddChildGraphNode")]
+    #[inline]
+    pub fn replay<H>(self, graph: &'q Graph<'_, H>) -> Result<()> {
+        self.gpu().check_owns(graph.gpu(), "graph")?;
+        if self.is_capturing() {
+            return graph.embed(self);
+        }
+        graph.launch(self, None)
+    }
 }
 
 impl<H> Graph<'_, H> {
+    fn new(handles: Handles, held: H) -> Self {
+        let (nodes, runs_as_recorded) = (Nodes::default(), Cell::new(true));
+        Self { handles, latest: None, nodes, runs_as_recorded, held, env: PhantomData }
+    }
+
+    fn recorded(&self) -> sys::CUgraph {
+        self.latest.as_ref().unwrap_or(&self.handles).graph.0
+    }
+
+    /// `loan` is the one that this replay has set nodes under, if any.
+    #[inline]
+    fn launch<'q>(&'q self, queue: Queue<'q>, loan: Option<u64>) -> Result<()> {
+        self.nodes.check_lent_only(loan)?;
+        // SAFETY: the graph is borrowed for `'q`, and with it all that it names, except what has
+        // been lent to this very replay for `'q`.
+        unsafe { call!(self.gpu() => cuGraphLaunch(self.handles.exec.0, queue.as_raw())) }
+    }
+
     /// Destroys the graph and gives back what it owns.
     pub fn into_inner(self) -> H {
         self.held
@@ -213,15 +206,10 @@ impl<H> Graph<'_, H> {
     /// `cuGraphGetNodes`: how many nodes it has.
     #[doc(alias = "cuGraphGetNodes")]
     pub fn node_count(&self) -> Result<usize> {
-        let mut count = 0;
-        // SAFETY: with no array the driver only writes the count.
-        unsafe {
-            call!(self.gpu() => cuGraphGetNodes(self.handles.graph.0, ptr::null_mut(), &mut count))
-        }?;
-        Ok(count)
+        self.handles.node_count()
     }
 
-    /// `cuGraphDebugDotPrint`: the graph in Graphviz's DOT language.
+    /// `cuGraphDebugDotPrint`: the graph as it was last recorded, in Graphviz's DOT language.
     #[doc(alias = "cuGraphDebugDotPrint")]
     pub fn to_dot(&self) -> Result<String> {
         // The driver writes only to a path, so give it one that leads to memory.
@@ -229,9 +217,7 @@ impl<H> Graph<'_, H> {
         let mut file = File::from(memory.map_err(Error::io("create a file in memory"))?);
         let path = CString::new(format!("/proc/self/fd/{}", file.as_raw_fd())).unwrap_or_default();
         // SAFETY: the graph is alive, and the path ends in a NUL.
-        unsafe {
-            call!(self.gpu() => cuGraphDebugDotPrint(self.handles.graph.0, path.as_ptr(), 0))
-        }?;
+        unsafe { call!(self.gpu() => cuGraphDebugDotPrint(self.recorded(), path.as_ptr(), 0)) }?;
         let mut dot = String::new();
         file.read_to_string(&mut dot).map_err(Error::io("read the DOT text"))?;
         Ok(dot)
@@ -243,7 +229,7 @@ impl<H> Graph<'_, H> {
         &self.handles.gpu
     }
 
-    /// The raw graph and its instance.
+    /// The raw instance, and before it the graph that it was made from.
     #[inline]
     pub fn as_raw(&self) -> (sys::CUgraph, sys::CUgraphExec) {
         (self.handles.graph.0, self.handles.exec.0)
@@ -258,7 +244,7 @@ impl Graph<'_> {
     /// sound whenever the result is alive, as for [`Queue::launch`].
     pub unsafe fn from_raw(gpu: &Gpu, graph: sys::CUgraph, exec: sys::CUgraphExec) -> Self {
         let handles = Handles { gpu: gpu.clone(), graph: Handle(graph), exec: Handle(exec) };
-        Self { handles, held: (), env: PhantomData }
+        Self { runs_as_recorded: Cell::new(false), ..Self::new(handles, ()) }
     }
 }
 
@@ -278,11 +264,5 @@ impl Drop for Handles {
 impl<H> fmt::Debug for Graph<'_, H> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("Graph").field(&self.handles.exec.0).finish()
-    }
-}
-
-impl fmt::Debug for Capture<'_, '_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Capture").finish_non_exhaustive()
     }
 }

@@ -14,6 +14,7 @@ pub mod launch;
 pub mod machine;
 mod model;
 pub mod pipeline;
+mod read;
 pub mod sampling;
 mod staging;
 pub mod survey;
@@ -32,6 +33,7 @@ pub fn experiments() -> impl Iterator<Item = &'static Experiment> {
         iommu::EXPERIMENTS,
         translation::EXPERIMENTS,
         vmm::EXPERIMENTS,
+        read::EXPERIMENTS,
         pipeline::EXPERIMENTS,
         flow::EXPERIMENTS,
         fast::EXPERIMENTS,

@@ -4,7 +4,7 @@ use super::grouping::grouped;
 use super::marks::{legend, mark, no_findings};
 use super::terminal::{table, wrapped};
 use super::{advice, driver_split, pipeline};
-use doorbell_run::figures::{descriptor, iommu, launch, link, staging};
+use doorbell_run::figures::{descriptor, iommu, launch, link, read, staging};
 use doorbell_run::{Measurement, Run};
 use std::collections::{BTreeSet, HashMap};
 
@@ -30,6 +30,7 @@ fn heading(family: &str) -> String {
         (staging::FAMILY, ": ordinary memory, which DMA cannot reach"),
         (iommu::FAMILY, ": pinning, mapping and translating"),
         (launch::FAMILY, ": starting a kernel, and learning of its end"),
+        (read::FAMILY, ": the CPU reading what the GPU wrote"),
     ];
     let known = questions.into_iter().find(|(known, _)| known.prefix() == family);
     let question = known.map_or("", |(_, question)| question);

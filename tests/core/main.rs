@@ -27,6 +27,8 @@ mod measure;
 mod memory;
 mod pinning;
 #[cfg(feature = "cli")]
+mod reads;
+#[cfg(feature = "cli")]
 mod released;
 mod staged_tickets;
 mod streams;

@@ -50,6 +50,8 @@ pub enum Limit {
     MaxSize,
     FreeMemory,
     Allocation,
+    Time,
+    ManagedMemory,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -69,6 +71,8 @@ impl fmt::Display for Reason {
                     Limit::MaxSize => "--max-size",
                     Limit::FreeMemory => "the memory that is free",
                     Limit::Allocation => "what could be pinned and allocated",
+                    Limit::Time => "the time that a sample would take",
+                    Limit::ManagedMemory => "the managed memory that a bench may take",
                 };
                 write!(f, "sizes over {}: limited by {limit}", bytes(size))
             }

@@ -10,6 +10,7 @@ mod drawings;
 mod figures;
 mod machine;
 mod modes;
+mod reads;
 mod shown;
 mod timelines;
 mod trace;
@@ -37,13 +38,14 @@ struct Page<'a> {
 
 type Fill = fn(&[Shown<'_>], &mut Blocks);
 
-const SECTIONS: [(&str, &str, Fill); 15] = [
+const SECTIONS: [(&str, &str, Fill); 16] = [
     ("summary", "What it costs to talk to this GPU", costs::summary),
     ("differences", "Differences between the runs", figures::differences),
     ("advice", "What to do about it", machine::advice),
     ("bandwidth", "Bandwidth against size", costs::bandwidth),
     ("costs", "The four costs", costs::details),
     ("translation", "Address translation", costs::translation),
+    ("reads", "Reading results on the CPU", reads::section),
     ("modes", "Up, kernel and down, in each memory mode", modes::comparison),
     ("timelines", "Timelines", timelines::section),
     ("power", "Power", modes::power),

@@ -12,6 +12,7 @@ pub mod link;
 pub mod peer;
 pub mod pin;
 pub mod pipeline;
+pub mod read;
 pub mod staging;
 pub mod svm;
 pub mod transpose;

@@ -2,6 +2,7 @@
 
 mod around;
 mod bench;
+mod devices;
 mod explain;
 mod failure;
 mod flow;
@@ -20,6 +21,7 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
+use devices::Choice;
 use failure::Failure;
 
 /// It heads whatever is shown of a bundled recording that is not a run.
@@ -33,8 +35,13 @@ const RECORDED: &str = "RECORDED on another machine. Nothing below ran here.\n\n
                   writes doorbell-report.html and doorbell-run.json."
 )]
 struct Cli {
-    #[command(flatten)]
-    common: Common,
+    /// Write the result to standard output as JSON
+    #[arg(long, global = true)]
+    json: bool,
+    /// The GPU to use, as CUDA numbers them; with no command, `all` measures each GPU's copies alone
+    /// and then all at once
+    #[arg(long, global = true, value_name = "N", default_value = "0")]
+    device: Choice,
     #[command(flatten)]
     overview: overview::Args,
     #[command(subcommand)]
@@ -42,13 +49,8 @@ struct Cli {
 }
 
 /// The options that every command takes.
-#[derive(clap::Args)]
 struct Common {
-    /// Write the result to standard output as JSON
-    #[arg(long, global = true)]
     json: bool,
-    /// The GPU to use, as CUDA numbers them
-    #[arg(long, global = true, value_name = "N", default_value_t = 0)]
     device: usize,
 }
 
@@ -74,8 +76,18 @@ enum Command {
 
 /// Runs the program.
 pub fn main() -> ExitCode {
-    let Cli { common, overview, command } = Cli::parse();
+    let Cli { json, device, overview, command } = Cli::parse();
+    let (device, is_all) = match device {
+        Choice::One(ordinal) => (ordinal, false),
+        Choice::All => (0, true),
+    };
+    let common = Common { json, device };
     let outcome = match command {
+        None if is_all => overview::run_on_all(&overview, &common),
+        Some(_) if is_all => Err(Failure::input(
+            "`doorbell --device all` compares the GPUs' copies, and takes no command. Leave out the \
+             command, or leave out `--device all`; `--device N` picks one GPU.",
+        )),
         None => overview::run(&overview, &common),
         Some(_) if overview != overview::Args::default() => {
             Err(Failure::input("a command's options go after its name"))

@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use super::Common;
-use super::failure::{Outcome, notice};
+use super::failure::{Failure, Outcome, notice};
 use super::measure::{Limits, Step, cannot_open, measure, steps as experiment_steps};
 use super::views::Views;
 use crate::lab::harness::Settings;
@@ -79,6 +79,17 @@ pub fn run(args: &Args, common: &Common) -> Outcome {
     measured.run.diagnosis =
         measured.run.hardware.as_ref().map(|hardware| diagnose(hardware, &observed));
     measured.finish(&views, common)
+}
+
+/// `--device all`, which prints every table whether or not `--all` asks.
+pub fn run_on_all(args: &Args, common: &Common) -> Outcome {
+    if args.full {
+        return Err(Failure::input(
+            "`doorbell --device all` compares the GPUs' copies, and has no sweeps. Leave out \
+             --full, or give it one GPU with `--device N`.",
+        ));
+    }
+    super::devices::run(&args.limits, &args.views, common)
 }
 
 fn observed(run: &Run, survey: Survey) -> Observed {

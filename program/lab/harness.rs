@@ -125,27 +125,36 @@ impl<'a> Lab<'a> {
     ) -> Outcome {
         let (variants, points): (Vec<V>, Vec<Point>) =
             variants.iter().copied().filter(|(_, point)| self.wants(point.figure)).unzip();
-        let Some(first) = points.first() else { return Ok(()) };
+        let summaries = self.sample(&points, |index| trial(variants[index]))?;
+        points
+            .into_iter()
+            .zip(summaries)
+            .for_each(|(point, found)| self.record_summary(point, &found));
+        Ok(())
+    }
+
+    /// Runs `trial` with the index of each point in turns, and records nothing.
+    pub fn sample(
+        &mut self,
+        points: &[Point],
+        mut trial: impl FnMut(usize) -> Outcome<TimeSample>,
+    ) -> Outcome<Vec<Summary>> {
+        let Some(first) = points.first() else { return Ok(Vec::new()) };
         let size = match first.figure.size_kind {
             SizeKind::Count => first.size.to_string(),
             SizeKind::Bytes => units::bytes(first.size),
         };
         self.announce(&format!("{} at {size}", first.figure))?;
         let stop = self.stop;
-        let summaries = self.sampler.sample(&points, &mut |index| {
+        self.sampler.sample(points, &mut |index| {
             check_stop(stop)?;
-            trial(variants[index]).map_err(|failure| match failure {
+            trial(index).map_err(|failure| match failure {
                 Failure::Check(what) => {
                     Failure::Check(format!("{} at {size}: {what}", points[index].figure))
                 }
                 other => other,
             })
-        })?;
-        points
-            .into_iter()
-            .zip(summaries)
-            .for_each(|(point, found)| self.record_summary(point, &found));
-        Ok(())
+        })
     }
 
     /// Records samples, in seconds, that an experiment took in its own way.
@@ -156,25 +165,11 @@ impl<'a> Lab<'a> {
     }
 
     pub fn record_summary(&mut self, point: Point, summary: &Summary) {
-        let Some(mut found) =
-            measurement(point, &summary.samples).filter(|_| self.wants(point.figure))
-        else {
-            return;
-        };
-        found.preempted = summary.disturbed;
-        if let Some(watch) = &self.watch {
-            found.throttled_by = watch.throttled_by().map(str::to_owned);
-            if let Some(sharing) = &mut self.results.gpu_sharing
-                && let Some(now) = watch
-                    .other_processes()
-                    .map(|all| all.saturating_sub(self.own_processes))
-                    .filter(|&now| now > sharing.other_processes)
-            {
-                // Its load cannot be told from this run's own.
-                *sharing = Sharing { other_processes: now, busy: true };
-            }
+        if self.wants(point.figure) {
+            let (watch, sharing) = (self.watch.as_ref(), &mut self.results.gpu_sharing);
+            let found = observed(point, summary, watch, sharing, self.own_processes);
+            self.results.measurements.extend(found);
         }
-        self.results.measurements.push(found);
     }
 
     pub fn conclude(&mut self, conclusion: Conclusion) {
@@ -242,17 +237,31 @@ impl<'a> Lab<'a> {
         &mut self,
         label: impl Into<Label>,
         wanted: usize,
+        buffers: (usize, usize),
+        allocate: impl FnMut(usize) -> doorbell::Result<T>,
+    ) -> Outcome<(usize, T)> {
+        self.fit_on(&[self.gpu], label, wanted, buffers, allocate)
+    }
+
+    /// [`Lab::fit`] for `on_host` buffers in all, and `on_device` on each of `gpus`.
+    pub fn fit_on<T>(
+        &mut self,
+        gpus: &[&Gpu],
+        label: impl Into<Label>,
+        wanted: usize,
         (on_host, on_device): (usize, usize),
         mut allocate: impl FnMut(usize) -> doorbell::Result<T>,
     ) -> Outcome<(usize, T)> {
         // Half of what is free is left alone. An integrated GPU has one budget, and the driver's
         // figure for it counts the page cache as used.
         let host = available_memory().map_or(usize::MAX, |bytes| bytes as usize) / 2;
-        let room = if self.gpu.device().has(Attribute::INTEGRATED)? {
-            host / (on_host + on_device).max(1)
-        } else {
-            (host / on_host.max(1)).min(self.gpu.free_memory()? / 2 / on_device.max(1))
-        };
+        let mut room = host / on_host.max(1);
+        for gpu in gpus {
+            room = room.min(match gpu.device().has(Attribute::INTEGRATED)? {
+                true => host / (on_host + on_device).max(1),
+                false => gpu.free_memory()? / 2 / on_device.max(1),
+            });
+        }
         let (mut size, mut limit) = (wanted, None);
         while size > self.settings.max_size.unwrap_or(usize::MAX) {
             (size, limit) = (size / 2, Some(Limit::MaxSize));
@@ -283,6 +292,32 @@ impl<'a> Lab<'a> {
 
 fn check_stop(stop: &AtomicBool) -> Outcome {
     if stop.load(Ordering::Relaxed) { Err(Failure::Interrupted) } else { Ok(()) }
+}
+
+/// The measurement, with what `watch` sees of its GPU now. A process that has joined that GPU, other
+/// than the experiment's own, is noted in `sharing`.
+pub fn observed(
+    point: Point,
+    summary: &Summary,
+    watch: Option<&Watch>,
+    sharing: &mut Option<Sharing>,
+    own_processes: usize,
+) -> Option<Measurement> {
+    let mut found = measurement(point, &summary.samples)?;
+    found.preempted = summary.disturbed;
+    if let Some(watch) = watch {
+        found.throttled_by = watch.throttled_by().map(str::to_owned);
+        if let Some(sharing) = sharing
+            && let Some(now) = watch
+                .other_processes()
+                .map(|all| all.saturating_sub(own_processes))
+                .filter(|&now| now > sharing.other_processes)
+        {
+            // Its load cannot be told from this run's own.
+            *sharing = Sharing { other_processes: now, busy: true };
+        }
+    }
+    Some(found)
 }
 
 /// Sums up samples, which are in seconds. `None` if there are none.

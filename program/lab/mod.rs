@@ -3,6 +3,7 @@
 pub mod check;
 pub mod child;
 mod descriptor;
+pub mod devices;
 pub mod experiment;
 pub mod failure;
 mod fast;

@@ -5,6 +5,7 @@ pub mod comparison;
 pub mod conclusions;
 mod costs;
 pub mod csv;
+pub mod devices;
 pub mod driver_split;
 pub mod files;
 mod grouping;

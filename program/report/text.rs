@@ -1,5 +1,6 @@
 //! One run as tables for a terminal.
 
+use super::devices::tables as devices;
 use super::grouping::grouped;
 use super::marks::{legend, mark, no_findings};
 use super::terminal::{table, wrapped};
@@ -55,11 +56,16 @@ pub fn run_text(run: &Run) -> String {
     let mut text = head(run)
         + "Each figure is a median; ± is half the range from the 10th to the 90th percentile.\n";
     text.extend(legend(run).map(|legend| format!("{legend}\n")));
-    let mut derived = grouped(&results.derived, |derived| family(&derived.id));
+    text += &devices::text(run);
+    let derived = results.derived.iter().filter(|derived| !devices::shows(run, &derived.id));
+    let mut derived = grouped(derived, |derived| family(&derived.id));
     let sentences = |all: Vec<&doorbell_run::Derived>| {
         all.iter().map(|derived| format!(" {}\n", plain(&derived.text))).collect::<String>()
     };
-    let tabled = results.measurements.iter().filter(|found| !pipeline::shows(run, found));
+    let tabled = results
+        .measurements
+        .iter()
+        .filter(|found| !pipeline::shows(run, found) && !devices::shows(run, &found.id));
     for (name, measurements) in grouped(tabled, |measurement| family(&measurement.id)) {
         text += &(heading(name) + &tables(&measurements));
         if let Some((_, found)) = derived.iter_mut().find(|(other, _)| *other == name) {

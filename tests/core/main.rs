@@ -11,6 +11,8 @@ mod commands;
 mod copier;
 mod copies;
 mod cubins;
+#[cfg(feature = "cli")]
+mod devices;
 mod engine;
 mod escapes;
 mod failures;

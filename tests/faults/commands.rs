@@ -12,7 +12,8 @@ fn sweep(arguments: &[&str]) {
 }
 
 fn sweep_places(arguments: &[&str], places: Range<usize>) {
-    let (fake, folder) = (Fake::new(profile::DISCRETE), tempfile::tempdir().unwrap());
+    let machine = if arguments.contains(&"all") { profile::TWO_GPUS } else { profile::DISCRETE };
+    let (fake, folder) = (Fake::new(machine), tempfile::tempdir().unwrap());
     let step = if std::env::var_os("DOORBELL_TEST_THOROUGH").is_some() { 1 } else { 41 };
     let uses_context = !matches!(arguments, ["explain", "init" | "context"]);
     for place in places.step_by(step) {
@@ -87,6 +88,11 @@ fn no_bench_is_left_out() {
 #[test]
 fn the_start_of_the_main_job() {
     sweep_places(&["--max-size", "4M", "--samples", "1"], 0..50);
+}
+
+#[test]
+fn every_gpu_at_once() {
+    sweep(&["--device", "all", "--max-size", "4M", "--samples", "1"]);
 }
 
 #[test]

@@ -25,7 +25,7 @@ pub use doubt::Doubt;
 pub use headline::Headline;
 pub use overlap::Overlap;
 pub use reason::{Limit, MemoryKind, Reason};
-pub use results::{Derived, Measurement, Results, Sharing, Skipped};
+pub use results::{ComparedGpu, Derived, Measurement, Results, Sharing, Skipped};
 pub use run::{FORMAT, MachineSummary, Run};
 pub use scenes::{Counts, SceneCounts};
 pub use screen::LINK_RATES;

@@ -42,6 +42,8 @@ pub enum Reason {
     FileStaysCached,
     NoDirectReads(String),
     NoChildProcess(String),
+    NotOpened(String),
+    OneGpu,
 }
 
 /// What capped a size.
@@ -118,6 +120,12 @@ impl fmt::Display for Reason {
                 write!(f, "the file system has no direct reads: {error}")
             }
             Self::NoChildProcess(ref why) => write!(f, "cannot start another process: {why}"),
+            Self::NotOpened(ref error) => {
+                write!(f, "this GPU cannot be opened: {}", error.replace('\n', " "))
+            }
+            Self::OneGpu => f.write_str(
+                "copying together: only one GPU can be used, so there is nothing to share",
+            ),
             Self::FileStaysCached => f.write_str(
                 "the temporary folder's files stay in memory; set TMPDIR to a folder on a disk",
             ),

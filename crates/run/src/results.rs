@@ -19,6 +19,9 @@ pub struct Results {
     pub derived: Vec<Derived>,
     #[serde(default)]
     pub skipped: Vec<Skipped>,
+    /// The GPUs that the `devices` figures are of.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub compared_gpus: Vec<ComparedGpu>,
     #[serde(flatten)]
     pub pipeline: pipeline::Records,
 }
@@ -64,6 +67,18 @@ pub struct Derived {
 pub struct Skipped {
     pub id: String,
     pub reason: String,
+}
+
+/// One of the GPUs of `--device all`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ComparedGpu {
+    /// CUDA's number for it.
+    pub ordinal: usize,
+    pub name: String,
+    pub pci_address: String,
+    /// The NUMA node that held its pinned buffers.
+    pub memory_node: Option<u32>,
 }
 
 /// Who else used the GPU.

@@ -12,7 +12,7 @@ use crate::report::marks::quantity;
 use crate::report::significance::differ;
 use crate::report::table::Table;
 use doorbell_host::units::figure;
-use doorbell_run::figures::{descriptor, iommu, launch, staging};
+use doorbell_run::figures::{descriptor, devices, iommu, launch, staging};
 use doorbell_run::{Figure, Measurement, Results, Unit};
 
 #[derive(Template)]
@@ -202,5 +202,5 @@ pub fn translation(runs: &[Shown<'_>], blocks: &mut Blocks) {
 
 /// The sentences that no cost's section shows.
 pub fn other_findings(runs: &[Shown<'_>]) -> Vec<String> {
-    findings(runs, |id| !covers(id))
+    findings(runs, |id| !covers(id) && !devices::FAMILY.has(id))
 }

@@ -9,7 +9,7 @@ use crate::report::marks::mark;
 use crate::report::significance::differ;
 use crate::report::table::Table;
 use doorbell_host::units::figure;
-use doorbell_run::figures::{pipeline, read, transpose};
+use doorbell_run::figures::{devices, pipeline, read, transpose};
 use doorbell_run::{Measurement, Unit};
 
 /// One id at one size, in each run that has it.
@@ -104,6 +104,7 @@ pub fn differences(runs: &[Shown<'_>], blocks: &mut Blocks) {
 pub fn others(runs: &[Shown<'_>], blocks: &mut Blocks) {
     let is_known = |id: &str| {
         covers(id)
+            || devices::FAMILY.has(id)
             || read::FAMILY.has(id)
             || transpose::FAMILY.has(id)
             || (pipeline::FAMILY.has(id) && !pipeline::TOUCH.has(id))

@@ -6,6 +6,7 @@
 mod blocks;
 mod chart;
 mod costs;
+mod devices;
 mod drawings;
 mod figures;
 mod machine;
@@ -38,10 +39,11 @@ struct Page<'a> {
 
 type Fill = fn(&[Shown<'_>], &mut Blocks);
 
-const SECTIONS: [(&str, &str, Fill); 16] = [
+const SECTIONS: [(&str, &str, Fill); 17] = [
     ("summary", "What it costs to talk to this GPU", costs::summary),
     ("differences", "Differences between the runs", figures::differences),
     ("advice", "What to do about it", machine::advice),
+    ("devices", "Several GPUs at once", devices::section),
     ("bandwidth", "Bandwidth against size", costs::bandwidth),
     ("costs", "The four costs", costs::details),
     ("translation", "Address translation", costs::translation),

@@ -3,6 +3,7 @@
 //! An id is released and never changes. A run file may hold others too, which are kept and shown.
 
 pub mod descriptor;
+pub mod devices;
 pub mod file;
 pub mod flow;
 pub mod gather;

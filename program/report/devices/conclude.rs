@@ -15,7 +15,7 @@ pub fn conclude(run: &mut Run) {
     let (mut derived, mut skipped) = (Vec::new(), Vec::new());
     for way in &DIRECTIONS {
         let mut all = Vec::new();
-        let mut withheld = None;
+        let (mut withheld, sum_falls) = (None, sum_falls(run, way));
         for gpu in &run.results.compared_gpus {
             let both = measured(run, way.alone, gpu).zip(measured(run, way.together, gpu));
             let Some((alone, together)) = both else { continue };
@@ -46,7 +46,7 @@ pub fn conclude(run: &mut Run) {
                 alone: alone.median,
                 together: together.median,
                 is_lower: ratio < SLOWED,
-                is_slowed: ratio < SLOWED && differ(alone, together),
+                is_slowed: ratio < SLOWED && (sum_falls || differ(alone, together)),
             });
         }
         match withheld {
@@ -58,6 +58,13 @@ pub fn conclude(run: &mut Run) {
     run.results.derived.extend(derived);
     run.results.skipped.extend(skipped);
     run.results.withhold_derived();
+}
+
+/// GPUs that share something may split it differently each time. Their sum is steady all the same.
+fn sum_falls(run: &Run, way: &Direction) -> bool {
+    let each = run.results.compared_gpus.iter().filter_map(|gpu| measured(run, way.alone, gpu));
+    let apart: f64 = each.map(|alone| alone.low).sum();
+    run.results.largest(way.sum).is_some_and(|sum| sum.is_sound() && sum.high < apart)
 }
 
 fn verdict(run: &Run, way: &Direction, all: &[Rates<'_>]) -> Option<Derived> {

@@ -4,7 +4,9 @@ use super::conclude;
 use crate::report::{html, text::run_text};
 use doorbell_machine::Machine;
 use doorbell_machine::pci::{Bandwidth, Function, Hop, PciGpu};
-use doorbell_run::figures::devices::{UPLOAD_ALONE, UPLOAD_SLOWED, UPLOAD_TOGETHER, of_gpu};
+use doorbell_run::figures::devices::{
+    UPLOAD_ALONE, UPLOAD_SLOWED, UPLOAD_SUM, UPLOAD_TOGETHER, of_gpu,
+};
 use doorbell_run::{ComparedGpu, MachineSummary, Measurement, Run, Sharing};
 
 /// The link to the switch on this bus.
@@ -128,6 +130,15 @@ fn a_loss_within_the_spread_is_not_called_a_slowdown() {
     let mut run = one_switch(Some(28.0), [20.0, 25.0, 25.0, 25.0]);
     run.results.measurements[1].high = 25.0;
     assert_says(run, 0, &["no GPU clearly", "GPU 0 is within the noise"], &["switch"]);
+}
+
+#[test]
+fn a_sum_that_clearly_falls_settles_it() {
+    let mut run = one_switch(Some(28.0), HALVED);
+    let all = &mut run.results.measurements;
+    (all[1].high, all[3].high) = (25.0, 25.0);
+    all.push(Measurement::new(UPLOAD_SUM.at(1 << 28), [73.0, 75.0, 77.0], 9));
+    assert_says(run, 2, &["GPUs 0 and 1 are behind"], &["noise"]);
 }
 
 #[test]

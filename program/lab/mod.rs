@@ -3,6 +3,7 @@
 pub mod check;
 pub mod child;
 mod descriptor;
+pub mod devices;
 pub mod experiment;
 pub mod failure;
 mod fast;
@@ -14,6 +15,7 @@ pub mod launch;
 pub mod machine;
 mod model;
 pub mod pipeline;
+mod read;
 pub mod sampling;
 mod staging;
 pub mod survey;
@@ -32,6 +34,7 @@ pub fn experiments() -> impl Iterator<Item = &'static Experiment> {
         iommu::EXPERIMENTS,
         translation::EXPERIMENTS,
         vmm::EXPERIMENTS,
+        read::EXPERIMENTS,
         pipeline::EXPERIMENTS,
         flow::EXPERIMENTS,
         fast::EXPERIMENTS,

@@ -1,10 +1,11 @@
 //! One run as tables for a terminal.
 
+use super::devices::tables as devices;
 use super::grouping::grouped;
 use super::marks::{legend, mark, no_findings};
 use super::terminal::{table, wrapped};
 use super::{advice, driver_split, pipeline};
-use doorbell_run::figures::{descriptor, iommu, launch, link, staging};
+use doorbell_run::figures::{descriptor, iommu, launch, link, read, staging};
 use doorbell_run::{Measurement, Run};
 use std::collections::{BTreeSet, HashMap};
 
@@ -30,6 +31,7 @@ fn heading(family: &str) -> String {
         (staging::FAMILY, ": ordinary memory, which DMA cannot reach"),
         (iommu::FAMILY, ": pinning, mapping and translating"),
         (launch::FAMILY, ": starting a kernel, and learning of its end"),
+        (read::FAMILY, ": the CPU reading what the GPU wrote"),
     ];
     let known = questions.into_iter().find(|(known, _)| known.prefix() == family);
     let question = known.map_or("", |(_, question)| question);
@@ -54,11 +56,16 @@ pub fn run_text(run: &Run) -> String {
     let mut text = head(run)
         + "Each figure is a median; ± is half the range from the 10th to the 90th percentile.\n";
     text.extend(legend(run).map(|legend| format!("{legend}\n")));
-    let mut derived = grouped(&results.derived, |derived| family(&derived.id));
+    text += &devices::text(run);
+    let derived = results.derived.iter().filter(|derived| !devices::shows(run, &derived.id));
+    let mut derived = grouped(derived, |derived| family(&derived.id));
     let sentences = |all: Vec<&doorbell_run::Derived>| {
         all.iter().map(|derived| format!(" {}\n", plain(&derived.text))).collect::<String>()
     };
-    let tabled = results.measurements.iter().filter(|found| !pipeline::shows(run, found));
+    let tabled = results
+        .measurements
+        .iter()
+        .filter(|found| !pipeline::shows(run, found) && !devices::shows(run, &found.id));
     for (name, measurements) in grouped(tabled, |measurement| family(&measurement.id)) {
         text += &(heading(name) + &tables(&measurements));
         if let Some((_, found)) = derived.iter_mut().find(|(other, _)| *other == name) {

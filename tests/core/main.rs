@@ -11,6 +11,8 @@ mod commands;
 mod copier;
 mod copies;
 mod cubins;
+#[cfg(feature = "cli")]
+mod devices;
 mod engine;
 mod escapes;
 mod failures;
@@ -26,6 +28,8 @@ mod mailbox;
 mod measure;
 mod memory;
 mod pinning;
+#[cfg(feature = "cli")]
+mod reads;
 #[cfg(feature = "cli")]
 mod released;
 mod staged_tickets;

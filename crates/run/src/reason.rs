@@ -42,6 +42,8 @@ pub enum Reason {
     FileStaysCached,
     NoDirectReads(String),
     NoChildProcess(String),
+    NotOpened(String),
+    OneGpu,
 }
 
 /// What capped a size.
@@ -50,6 +52,8 @@ pub enum Limit {
     MaxSize,
     FreeMemory,
     Allocation,
+    Time,
+    ManagedMemory,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -69,6 +73,8 @@ impl fmt::Display for Reason {
                     Limit::MaxSize => "--max-size",
                     Limit::FreeMemory => "the memory that is free",
                     Limit::Allocation => "what could be pinned and allocated",
+                    Limit::Time => "the time that a sample would take",
+                    Limit::ManagedMemory => "the managed memory that a bench may take",
                 };
                 write!(f, "sizes over {}: limited by {limit}", bytes(size))
             }
@@ -114,6 +120,12 @@ impl fmt::Display for Reason {
                 write!(f, "the file system has no direct reads: {error}")
             }
             Self::NoChildProcess(ref why) => write!(f, "cannot start another process: {why}"),
+            Self::NotOpened(ref error) => {
+                write!(f, "this GPU cannot be opened: {}", error.replace('\n', " "))
+            }
+            Self::OneGpu => f.write_str(
+                "copying together: only one GPU can be used, so there is nothing to share",
+            ),
             Self::FileStaysCached => f.write_str(
                 "the temporary folder's files stay in memory; set TMPDIR to a folder on a disk",
             ),

@@ -3,6 +3,7 @@
 //! An id is released and never changes. A run file may hold others too, which are kept and shown.
 
 pub mod descriptor;
+pub mod devices;
 pub mod file;
 pub mod flow;
 pub mod gather;
@@ -12,6 +13,7 @@ pub mod link;
 pub mod peer;
 pub mod pin;
 pub mod pipeline;
+pub mod read;
 pub mod staging;
 pub mod svm;
 pub mod transpose;

@@ -6,6 +6,7 @@ use std::ffi::{CStr, CString, c_char};
 use doorbell_sys::*;
 
 use crate::state::lock;
+use crate::work::Stream;
 
 #[derive(Default)]
 pub struct Control {
@@ -113,10 +114,7 @@ pub unsafe extern "C" fn fake_control(command: *const c_char) -> *const c_char {
             reply = state.control.violations.replace(Vec::new()).unwrap_or_default().join("\n")
         }
         "live" => reply = state.live(None).join("\n"),
-        "pending" => {
-            reply =
-                state.streams.values().map(|stream| stream.queue.len()).sum::<usize>().to_string()
-        }
+        "pending" => reply = state.streams.values().map(Stream::pending).sum::<usize>().to_string(),
         "pinned" => reply = state.memory.pinned_bytes().to_string(),
         "seed" => state.random.seed(rest.parse().expect("a seed")),
         "fail" => state.control.failures.push(Failure::parse(rest)),

@@ -82,6 +82,12 @@ pub struct Graph {
     pub made_from: usize,
 }
 
+impl Op {
+    fn is_no_work(&self) -> bool {
+        matches!(self.work.action, Action::Stamp(_) | Action::Nothing)
+    }
+}
+
 impl Stream {
     pub fn new(device: usize, blocking: bool, priority: i32) -> Self {
         let queue = VecDeque::new();
@@ -97,6 +103,11 @@ impl Stream {
             reported: Vec::new(),
             running: None,
         }
+    }
+
+    /// The operations that have not run, less the events that a destroyed stream is left with.
+    pub fn pending(&self) -> usize {
+        self.queue.iter().filter(|op| !(self.destroyed && op.is_no_work())).count()
     }
 
     pub fn abandon(&mut self) {
@@ -293,9 +304,10 @@ impl State {
             self.step();
         }
         // A real stream with no work passes an event at once.
-        let is_no_work = |op: &Op| matches!(op.work.action, Action::Stamp(_) | Action::Nothing);
         for key in Vec::from_iter(self.streams.keys().copied().filter(|_| self.is_lenient)) {
-            while self.streams[&key].queue.front().is_some_and(is_no_work) && self.run_head(key) {}
+            while self.streams[&key].queue.front().is_some_and(Op::is_no_work) && self.run_head(key)
+            {
+            }
         }
         self.device()?;
         require(self.reached(marks), CUDA_ERROR_NOT_READY)

@@ -118,7 +118,7 @@ impl Gpu {
     /// Whether no stream of the context has work, other libraries' included. It asks through
     /// `event`, which would spoil a capture, so during one of ours the answer is no.
     pub(crate) fn is_idle(&self, event: &Event) -> Result<bool> {
-        if is_capturing() {
+        if is_capturing(self)? {
             return Ok(false);
         }
         // SAFETY: the context and the event are alive.

@@ -85,3 +85,50 @@ fn no_offset_length_or_index_may_lead_outside() {
     damaged[contents(".rela.nv.constant4")] = 60;
     assert_fails(gpu.load_cubin(&damaged), "a relocation is outside its section");
 }
+
+const FATBIN: &[u8] = include_bytes!("cubins/twice.fatbin");
+const COMPRESSED_FATBIN: &[u8] = include_bytes!("cubins/twice-compressed.fatbin");
+
+#[test]
+fn a_fatbins_kernel_runs() {
+    let gpu = gpu();
+    gpu.twin("twice", |call| {
+        call.write(call.argument(0), &[2 * call.read::<i32>(call.argument(0), 1)[0]])
+    });
+    let (stream, item) = (gpu.stream().unwrap(), gpu.alloc::<i32>(1).unwrap());
+    for fatbin in [FATBIN, COMPRESSED_FATBIN] {
+        let twice = match gpu.load_fatbin(fatbin) {
+            Ok(module) => module.kernel("twice").unwrap(),
+            // The fake unpacks nothing.
+            Err(error) if gpu.fake.is_some() && fatbin == COMPRESSED_FATBIN => {
+                return assert_fails(Err::<(), _>(error), "NO_BINARY_FOR_GPU");
+            }
+            Err(error) => panic!("{error}"),
+        };
+        stream.upload_sync(&[21], &item).unwrap();
+        let grid = doorbell::driver::Grid::ONE;
+        gpu.scope(|s| unsafe { s.queue(&stream).launch(&twice, grid, (&item,)) }).unwrap();
+        assert_eq!(crate::read(&item), [42]);
+    }
+}
+
+#[test]
+fn a_fatbin_that_is_cut_short_or_leads_outside_is_refused() {
+    let gpu = TestGpu::fake(profile::DISCRETE);
+    for fatbin in [FATBIN, COMPRESSED_FATBIN] {
+        (0..fatbin.len())
+            .for_each(|len| assert_fails(gpu.load_fatbin(&fatbin[..len]), "whole fatbin"));
+        // The first header's sizes, and of the first entry's its sizes, options and name.
+        for at in [0, 6, 8, 14, 20, 24, 30, 32, 36, 48, 52] {
+            let mut damaged = fatbin.to_vec();
+            damaged[at..at + 2].fill(0x78);
+            assert_fails(gpu.load_fatbin(&damaged), "not a whole fatbin");
+        }
+    }
+    for at in [0, 0x3e] {
+        let mut damaged = FATBIN.to_vec();
+        damaged[16 + 64 + at] = 0x78;
+        assert_fails(gpu.load_fatbin(&damaged), "in one of its cubins");
+    }
+    assert_fails(gpu.load_fatbin(SM_90), "as `nvcc -fatbin` starts one");
+}

@@ -4,6 +4,7 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod awaiting;
 #[cfg(feature = "cli")]
 mod claims;
 #[cfg(feature = "cli")]
@@ -18,16 +19,23 @@ mod escapes;
 mod failures;
 mod fast;
 mod files;
+mod graph_updates;
 mod graphs;
+mod imports;
 mod in_place;
 mod kernels;
+mod lending;
 mod loading;
 mod loans;
 #[path = "../../examples/mailbox/mailbox.rs"]
 mod mailbox;
 mod measure;
 mod memory;
+mod own_kernels;
+mod owners;
+mod peers;
 mod pinning;
+mod raw;
 #[cfg(feature = "cli")]
 mod reads;
 #[cfg(feature = "cli")]

@@ -70,6 +70,31 @@ fn a_scope_makes_only_the_calls_that_it_is_asked_for() {
 }
 
 #[test]
+fn setting_a_node_is_one_call() {
+    let gpu = TestGpu::fake(profile::DISCRETE);
+    let (_current, stream, scale) =
+        (gpu.make_current().unwrap(), gpu.stream().unwrap(), kernel(&gpu, "scale"));
+    let (a, input) = (gpu.alloc::<f32>(4).unwrap(), gpu.pinned(4).unwrap());
+    let graph = gpu.capture(|c| {
+        let q = c.queue()?;
+        q.upload(&input, &a).and(unsafe { q.launch(&scale, Grid::ONE, (&a, 2f32, 4u64)) })
+    });
+    let graph = graph.unwrap();
+    let round = || {
+        let replayed = gpu.scope(|s| {
+            s.queue(&stream).replay_with(&graph, |u| {
+                u.upload(0, &input, &a)
+                    .and(unsafe { u.launch(1, &scale, Grid::ONE, (&a, 3f32, 4u64)) })
+            })
+        });
+        replayed.unwrap()
+    };
+    round();
+    let expected = "cuGraphExecMemcpyNodeSetParams cuGraphExecKernelNodeSetParams cuGraphLaunch cuStreamSynchronize";
+    assert_eq!(calls(&gpu, round).join(" "), expected);
+}
+
+#[test]
 fn a_ticket_is_a_copy_and_one_reused_event() {
     let gpu = TestGpu::fake(profile::DISCRETE);
     let (_current, stream, on_gpu) =

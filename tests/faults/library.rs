@@ -81,7 +81,9 @@ fn running_out_of_device_memory_is_an_error_that_passes() {
         }
     }
     // Managed memory is left out: asking for more of it than is free can hang a real GPU.
-    for (name, operation) in ALL.iter().filter(|(name, _)| !["queries", "managed"].contains(name)) {
+    for (name, operation) in
+        ALL.iter().filter(|(name, _)| !["queries", "managed", "managed ticket"].contains(name))
+    {
         let error: Error = operation(&shared, &stream, &data).expect_err(name);
         assert!(error.to_string().contains("OUT_OF_MEMORY"), "{name}: {error}");
     }

@@ -3,14 +3,14 @@
 use std::io::{Read, Write};
 
 use doorbell::driver::{
-    Access, Advice, Attribute, DeviceSlice, EventFlags, Grid, Kernel, Location, Rect, Stream,
-    StreamFlags, Until,
+    Access, Advice, Attribute, DeviceSlice, EventFlags, ExternalKind, Grid, Kernel, Location, Rect,
+    Stream, StreamFlags, Until,
 };
 use doorbell::flow::{self, Flow, Item, blocks};
 use doorbell::transfer::{CopierOptions, PinnedPool, pin};
 use doorbell::{Copier, Gpu, Result};
 
-use crate::support::random_bytes;
+use crate::support::{block_on, random_bytes};
 
 /// What the threads of a program would share.
 pub struct Shared {
@@ -53,6 +53,13 @@ pub const ALL: &[(&str, Operation)] = &[
     ("list", list),
     ("staged tickets", staged_tickets),
     ("flow", flow),
+    ("graph updates", graph_updates),
+    ("child graph", child_graph),
+    ("shared", shared),
+    ("owner", owner),
+    ("managed ticket", managed_ticket),
+    ("asleep", asleep),
+    ("kernels", kernels),
 ];
 
 fn holds<'a>(stream: &Stream, on_gpu: impl Into<DeviceSlice<'a, u8>>, data: &[u8]) -> Result<()> {
@@ -157,6 +164,106 @@ fn graph(Shared { gpu, .. }: &Shared, stream: &Stream, data: &[u8]) -> Result<()
     assert!(graph.node_count()? == 2 && graph.to_dot()?.contains("->"));
     assert!(stream.submit(graph, |q, graph| q.replay(graph))?.wait()?.into_inner().2[..] == *data);
     Ok(())
+}
+
+fn graph_updates(Shared { gpu, scale, .. }: &Shared, stream: &Stream, data: &[u8]) -> Result<()> {
+    let (input, on_gpu, item) =
+        (gpu.pinned_from(data)?, gpu.alloc(data.len())?, gpu.alloc::<f32>(1)?);
+    let (first, mut output) = (gpu.pinned(data.len())?, gpu.pinned(data.len())?);
+    let mut graph = gpu.capture_with(first, |c, first| c.queue()?.upload(first, &on_gpu))?;
+    // The first needs a new instance, and the second does not.
+    for is_kept in [false, true] {
+        let kept = graph.recapture(|c, first| {
+            let (q, (from, to)) = (c.queue()?, first.split_mut(data.len() / 2)?);
+            q.upload(from, on_gpu.slice(..from.len())?)?;
+            unsafe { q.launch(scale, Grid::ONE, (&item, 1f32, 1u64)) }?;
+            q.download(on_gpu.slice(..to.len())?, to)
+        })?;
+        assert_eq!(kept, is_kept);
+    }
+    graph.update(|u, _| {
+        u.upload(0, &input, &on_gpu)?;
+        unsafe { u.launch(1, scale, Grid::new(1, 2), (&item, 2f32, 1u64)) }
+    })?;
+    gpu.scope(|s| s.queue(stream).replay_with(&graph, |u| u.download(2, &on_gpu, &mut output)))?;
+    assert!(output[..] == *data);
+    Ok(())
+}
+
+fn child_graph(Shared { gpu, .. }: &Shared, stream: &Stream, data: &[u8]) -> Result<()> {
+    let (input, on_gpu) = (gpu.pinned_from(data)?, gpu.alloc(data.len())?);
+    let [start, end] = [gpu.event(EventFlags::empty())?, gpu.event(EventFlags::empty())?];
+    let child = gpu.capture(|c| c.queue()?.upload(&input, &on_gpu))?;
+    let parent = gpu.capture(|c| {
+        let q = c.queue()?;
+        q.timestamp(&start)?;
+        q.replay(&child)?;
+        q.timestamp(&end)
+    })?;
+    gpu.scope(|s| s.queue(stream).replay(&parent))?;
+    end.since(&start)?;
+    holds(stream, &on_gpu, data)
+}
+
+/// In by one import of the memory, and out by another.
+fn shared(Shared { gpu, .. }: &Shared, stream: &Stream, data: &[u8]) -> Result<()> {
+    let size = data.len().next_multiple_of(gpu.granularity(Location::Device)?);
+    let descriptor = gpu.create_shareable(size, Location::Device)?.export()?;
+    let mut range = gpu.reserve(size)?;
+    range.map(0, &gpu.import_physical(&descriptor, size)?)?;
+    range.set_access(.., Access::ReadWrite)?;
+    stream.upload_sync(data, range.slice(..data.len())?)?;
+    let (external, copy) =
+        (gpu.import_external(descriptor, ExternalKind::Opaque, size)?, gpu.alloc(data.len())?);
+    gpu.scope(|s| s.queue(stream).copy_peer(external.slice(..data.len())?, &copy))?;
+    holds(stream, &copy, data)
+}
+
+fn owner(Shared { gpu, .. }: &Shared, stream: &Stream, data: &[u8]) -> Result<()> {
+    let (input, on_gpu) = (gpu.pinned_from(data)?, gpu.alloc(data.len())?);
+    let output = gpu.register_owner(memmap2::MmapMut::map_anon(data.len()).unwrap())?;
+    let ticket = stream.submit((input, on_gpu, output), |q, (input, on_gpu, output)| {
+        q.upload(input, on_gpu)?;
+        q.copy(on_gpu, output.mapped_mut(q.gpu())?)
+    })?;
+    assert!(ticket.wait()?.2.unregister()?[..] == *data);
+    Ok(())
+}
+
+fn managed_ticket(Shared { gpu, .. }: &Shared, stream: &Stream, data: &[u8]) -> Result<()> {
+    let buffers = (gpu.pinned_from(&data[..64])?, gpu.managed(64)?);
+    let ticket =
+        stream.submit(buffers, |q, (input, output)| q.upload(input, q.managed(output)?))?;
+    let (_, mut output) = ticket.wait()?;
+    // A scope takes it back for the CPU, and can report a failure to.
+    gpu.scope(|s| s.managed(&mut output).map(drop))?;
+    assert!(output[..] == data[..64]);
+    Ok(())
+}
+
+fn asleep(Shared { gpu, .. }: &Shared, stream: &Stream, data: &[u8]) -> Result<()> {
+    let (input, on_gpu) = (gpu.pinned_from(data)?, gpu.alloc(data.len())?);
+    // The fake does at most two pieces of work for a query, so neither ticket is done at the first.
+    let busy =
+        || stream.submit(on_gpu.clone(), |q, on_gpu| (0..3).try_for_each(|_| q.fill(on_gpu, 0)));
+    busy()?.wait_asleep()?;
+    let (filled, up) = (busy()?, stream.upload_owned(input, &on_gpu)?);
+    block_on(up)?;
+    filled.wait()?;
+    holds(stream, &on_gpu, data)
+}
+
+fn kernels(Shared { gpu, .. }: &Shared, stream: &Stream, data: &[u8]) -> Result<()> {
+    let module =
+        gpu.load_ptx(&format!("{}\n.visible .global .f32 item;", crate::support::ptx::BASIC))?;
+    let (scale, item, _) =
+        (module.kernel("scale")?, module.global::<f32>("item")?, gpu.alloc::<u8>(data.len())?);
+    scale.allow_shared(60 << 10)?;
+    let grid = Grid::new(1, 64).shared(60 << 10).cooperative();
+    assert!(scale.resident_blocks(grid)? > 0);
+    stream.upload_sync(&[data[0].into()], &item)?;
+    gpu.scope(|s| unsafe { s.queue(stream).launch(&scale, grid, (&item, 2f32, 1u64)) })?;
+    holds(stream, item.as_slice().cast()?, &(2.0 * f32::from(data[0])).to_ne_bytes())
 }
 
 fn batch(Shared { gpu, .. }: &Shared, stream: &Stream, data: &[u8]) -> Result<()> {

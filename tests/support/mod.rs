@@ -6,7 +6,11 @@ mod workshop;
 
 use std::ffi::OsStr;
 use std::ops::Deref;
+use std::pin::pin;
 use std::process::Command;
+use std::sync::{Arc, mpsc};
+use std::task::{Context, Poll, Wake, Waker};
+use std::time::Duration;
 use std::{env, iter};
 
 use doorbell::Gpu;
@@ -57,6 +61,13 @@ impl TestGpu {
     pub fn fake(profile: profile::Profile) -> Self {
         let fake = Fake::new(profile);
         Self { gpu: fake.gpu(), fake: Some(fake) }
+    }
+
+    /// Says what a test's own kernel does, if the GPU is fake.
+    pub fn twin(&self, kernel: &str, twin: impl Fn(&fake_cuda::Call) + Send + Sync + 'static) {
+        if let Some(fake) = &self.fake {
+            assert!(fake_cuda::add_twin(fake.path(), kernel, twin));
+        }
     }
 
     /// For a test that leaks on purpose.
@@ -122,6 +133,26 @@ pub fn stdout_of(command: &mut Command) -> String {
 
 pub fn json_of(command: &mut Command) -> serde_json::Value {
     serde_json::from_str(&stdout_of(command)).unwrap()
+}
+
+/// The least executor: it sleeps until it is woken, and fails if that takes a minute.
+pub fn block_on<F: Future>(future: F) -> F::Output {
+    struct Ring(mpsc::Sender<()>);
+    impl Wake for Ring {
+        fn wake(self: Arc<Self>) {
+            let _ = self.0.send(());
+        }
+    }
+    let ((ring, rung), mut future) = (mpsc::channel(), pin!(future));
+    let waker = Waker::from(Arc::new(Ring(ring)));
+    loop {
+        match future.as_mut().poll(&mut Context::from_waker(&waker)) {
+            Poll::Ready(output) => return output,
+            Poll::Pending => {
+                rung.recv_timeout(Duration::from_secs(60)).expect("it was never woken")
+            }
+        }
+    }
 }
 
 /// Bytes that depend on the seed and on their position.

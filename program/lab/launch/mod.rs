@@ -6,6 +6,7 @@ mod leftovers;
 #[path = "../../../examples/mailbox/mailbox.rs"]
 mod mailbox;
 pub mod submit;
+mod update;
 mod wait;
 
 use super::experiment::Experiment;

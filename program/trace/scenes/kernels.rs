@@ -1,12 +1,9 @@
 //! Scenes that run kernels: how is the compute engine told what to run?
 
-use std::ptr;
-
 use super::{GRAPH_KERNELS, SIZE, YOUR_DEVICE_BUFFER, kernel, sized};
 use crate::trace::scene_log::Kernel;
 use crate::trace::watch::Watcher;
-use doorbell::driver::{self, Code, DeviceBuffer, Gpu, Graph, Grid, Result};
-use doorbell::sys;
+use doorbell::driver::{self, DeviceBuffer, Gpu, Graph, Grid, Result};
 use doorbell_decode::arguments::Parameter;
 
 /// Numbers that a reader can spot in the descriptor, and among the arguments.
@@ -93,14 +90,16 @@ pub fn graph_update(w: &mut Watcher, gpu: &Gpu) -> Result<()> {
     let (stream, store) = (gpu.stream()?, kernel(gpu, STORE_WORD)?);
     let word = device_buffer::<u32>(w, gpu, 1)?;
     // SAFETY: these are the kernel's parameters, and it writes only that word.
-    let graph =
+    let mut graph =
         gpu.capture(|capture| unsafe { capture.queue()?.launch(&store, GRID, (&word, VALUE)) })?;
-    let replay = || gpu.scope(|s| s.queue(&stream).replay(&graph));
-    w.upload_graph(replay)?;
+    let replay = |graph: &Graph<'_>| gpu.scope(|s| s.queue(&stream).replay(graph));
+    w.upload_graph(|| replay(&graph))?;
     w.repeat(|w| {
         // Each pass starts from what was uploaded.
-        set_value(&graph, &store, &word, VALUE).and_then(|()| replay())?;
-        w.call("cuGraphExecKernelNodeSetParams", || set_value(&graph, &store, &word, NEW_VALUE))?;
+        set_value(&mut graph, &store, &word, VALUE).and_then(|()| replay(&graph))?;
+        w.call("cuGraphExecKernelNodeSetParams", || {
+            set_value(&mut graph, &store, &word, NEW_VALUE)
+        })?;
         gpu.scope(|s| {
             let queue = s.queue(&stream);
             w.launch("cuGraphLaunch", &store_word(), || queue.replay(&graph))
@@ -109,32 +108,12 @@ pub fn graph_update(w: &mut Watcher, gpu: &Gpu) -> Result<()> {
 }
 
 /// Gives the graph's one launch of `store` another value to write to `word`.
-fn set_value(
-    graph: &Graph<'_>,
-    store: &driver::Kernel,
-    word: &DeviceBuffer<u32>,
-    mut value: u32,
+fn set_value<'env>(
+    graph: &mut Graph<'env>,
+    store: &'env driver::Kernel,
+    word: &'env DeviceBuffer<u32>,
+    value: u32,
 ) -> Result<()> {
-    let (api, (raw, exec)) = (store.gpu().driver().api(), graph.as_raw());
-    let (get_nodes, set) = (api.cuGraphGetNodes.get()?, api.cuGraphExecKernelNodeSetParams.get()?);
-    let (mut node, mut count, mut address) = (ptr::null_mut(), 1, word.as_raw());
-    let mut arguments = [ptr::from_mut(&mut address).cast(), ptr::from_mut(&mut value).cast()];
-    let parameters = sys::CUDA_KERNEL_NODE_PARAMS_v1 {
-        func: store.as_raw(),
-        gridDimX: GRID.blocks[0],
-        gridDimY: GRID.blocks[1],
-        gridDimZ: GRID.blocks[2],
-        blockDimX: GRID.threads[0],
-        blockDimY: GRID.threads[1],
-        blockDimZ: GRID.threads[2],
-        sharedMemBytes: GRID.shared_bytes,
-        kernelParams: arguments.as_mut_ptr(),
-        extra: ptr::null_mut(),
-    };
-    // SAFETY: the scene's context is current, there is room for one node, and the arguments are of
-    // the kernel's types, with the pointer that the graph has borrowed.
-    unsafe {
-        Code::from_raw(get_nodes(raw, &mut node, &mut count)).check("cuGraphGetNodes")?;
-        Code::from_raw(set(exec, node, &parameters)).check("cuGraphExecKernelNodeSetParams")
-    }
+    // SAFETY: these are the kernel's parameters, and it writes only that word.
+    graph.update(|update, ()| unsafe { update.launch(0, store, GRID, (word, value)) })
 }

@@ -2,12 +2,13 @@
 
 use std::cell::{Cell, RefCell};
 use std::marker::PhantomData;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::Mutex;
 use std::{fmt, ptr};
 
 use super::{Graph, Handles};
 use crate::driver::call::release;
 use crate::driver::{Error, Event, EventFlags, Gpu, Lend, Queue, Result, Stream};
+use crate::mutex::lock;
 use crate::sys;
 
 /// A capture in progress: see [`Gpu::capture`].
@@ -57,11 +58,13 @@ impl<'capture> Capture<'capture, '_> {
     }
 }
 
-/// How many recordings there are, on all threads.
-static CAPTURES: AtomicUsize = AtomicUsize::new(0);
+/// The context of each recording, on all threads.
+static CAPTURES: Mutex<Vec<usize>> = Mutex::new(Vec::new());
 
-pub(in crate::driver) fn is_capturing() -> bool {
-    CAPTURES.load(Relaxed) > 0
+pub(in crate::driver) fn is_capturing(gpu: &Gpu) -> Result<bool> {
+    // Checked before the lock, which a forked child may have inherited locked.
+    gpu.driver().process.check()?;
+    Ok(lock(&CAPTURES).contains(&gpu.as_raw().addr()))
 }
 
 impl Recording {
@@ -70,7 +73,7 @@ impl Recording {
         let mode = sys::CU_STREAM_CAPTURE_MODE_RELAXED;
         // SAFETY: nothing else has this stream.
         unsafe { call!(gpu => cuStreamBeginCapture_v2(origin.as_raw(), mode)) }?;
-        CAPTURES.fetch_add(1, Relaxed);
+        lock(&CAPTURES).push(gpu.as_raw().addr());
         Ok(Self { origin, branches: RefCell::default(), edge, ended: Cell::new(false) })
     }
 
@@ -104,9 +107,13 @@ impl Recording {
 /// Ends a capture that failed or panicked, and throws its graph away.
 impl Drop for Recording {
     fn drop(&mut self) {
-        CAPTURES.fetch_sub(1, Relaxed);
         if !self.ended.get() {
             release(|| self.stop().map(drop));
+        }
+        let gpu = self.origin.gpu();
+        if gpu.driver().process.check().is_ok() {
+            let mut all = lock(&CAPTURES);
+            all.iter().position(|&it| it == gpu.as_raw().addr()).map(|at| all.swap_remove(at));
         }
     }
 }

@@ -14,6 +14,10 @@ declare! {
             "CPU time to submit that graph";
         CHAIN_GRAPH_BUILD = "launch/chain/graph-build", Us by Count,
             "capturing and instantiating it";
+        UPDATE_GRAPH = "launch/update/graph", Us by Count,
+            "giving each of a graph's N kernels three new pointers, and replaying it";
+        UPDATE_RECAPTURE = "launch/update/recapture", Us by Count,
+            "the same by capturing it again and updating the instance";
         SUBMIT_WRAPPER = "launch/submit/wrapper", Us by Count,
             "CPU time to launch a kernel with three buffers";
         SUBMIT_RAW = "launch/submit/raw", Us by Count, "the same by a raw call";

@@ -15,6 +15,7 @@ mod cubins;
 mod devices;
 mod engine;
 mod escapes;
+mod examples;
 mod failures;
 mod fast;
 mod files;

@@ -65,10 +65,9 @@ fn a_wrong_descriptor_or_size_is_an_error_and_no_descriptor_is_lost_or_leaked() 
         assert_fails(gpu.import_physical(&null, size), "must come from `PhysicalMemory::export`");
         assert_fails(gpu.import_physical(&descriptor, size + 1), "granularity");
         for wrong in [size / 2, size * 2] {
-            assert_fails(
-                mapped(&gpu, &gpu.import_physical(&descriptor, wrong).unwrap()),
-                "cuMemMap",
-            );
+            let refused = mapped(&gpu, &gpu.import_physical(&descriptor, wrong).unwrap());
+            assert!(refused.as_ref().is_err_and(|error| !error.is_unsupported()));
+            assert_fails(refused, "its exporter's size");
         }
         assert_fails(gpu.import_external(&null, ExternalKind::Opaque, size), "of that kind");
         for wrong in [0, size * 2] {

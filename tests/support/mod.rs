@@ -170,6 +170,7 @@ pub fn in_own_process() -> Option<std::process::Output> {
         let mut command = target_command(env::current_exe().unwrap());
         command
             .args([std::thread::current().name().unwrap(), "--exact", "--nocapture"])
+            .arg("--include-ignored")
             .env(MARK, "1")
             .output()
             .unwrap()

@@ -1,7 +1,9 @@
 //! Memory from outside: descriptors and EGLImages.
 //!
-//! An opaque descriptor is one that the fake exported, and any file stands for a dma-buf. An
-//! `EGLImageKHR` points to the `CUeglFrame` that describes it, whose planes are the caller's memory;
+//! An opaque descriptor is one that the fake exported, and is closed even if it is refused. Any file
+//! stands for a dma-buf. Too large a size shows only at the mapping.
+//!
+//! An `EGLImageKHR` points to the `CUeglFrame` that describes it, whose planes are the caller's memory;
 //! those after the first have half its rows.
 
 use std::fs::File;
@@ -25,7 +27,7 @@ exports! {
         let CUDA_EXTERNAL_MEMORY_HANDLE_DESC { type_, handle, size, flags, .. } = *what;
         state.device()?;
         let file = match type_ {
-            CU_EXTERNAL_MEMORY_HANDLE_TYPE_OPAQUE_FD => exported(handle.fd)?,
+            CU_EXTERNAL_MEMORY_HANDLE_TYPE_OPAQUE_FD => exported(OwnedFd::from_raw_fd(handle.fd).as_raw_fd())?,
             CU_EXTERNAL_MEMORY_HANDLE_TYPE_DMABUF_FD => {
                 require(state.profile.integrated && state.profile.host_page_tables, CUDA_ERROR_NOT_SUPPORTED)?;
                 valid(flags == 0)?;
@@ -33,11 +35,8 @@ exports! {
             }
             _ => return Err(CUDA_ERROR_INVALID_VALUE),
         };
-        valid(file.metadata().is_ok_and(|about| (1..=about.len()).contains(&size)))?;
+        let size = size.min(file.metadata().or(Err(CUDA_ERROR_OPERATING_SYSTEM))?.len());
         *import = state.add(Object::External { file, size, mapped: Vec::new() })?;
-        if type_ == CU_EXTERNAL_MEMORY_HANDLE_TYPE_OPAQUE_FD {
-            drop(OwnedFd::from_raw_fd(handle.fd));
-        }
     }
 
     fn cuExternalMemoryGetMappedBuffer(state, address: *mut CUdeviceptr, import: CUexternalMemory, part: *const CUDA_EXTERNAL_MEMORY_BUFFER_DESC) {

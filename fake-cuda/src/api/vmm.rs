@@ -14,7 +14,7 @@ const GRANULARITY: usize = 2 << 20;
 /// Another descriptor of the memory that a fake has exported as `number`.
 pub fn exported(number: c_int) -> Outcome<File> {
     let name = std::fs::read_link(format!("/proc/self/fd/{number}")).unwrap_or_default();
-    valid(name.to_string_lossy().starts_with("/memfd:fake device memory"))?;
+    require(name.to_string_lossy().starts_with("/memfd:fake device memory"), CUDA_ERROR_UNKNOWN)?;
     let copy = unsafe { BorrowedFd::borrow_raw(number) }.try_clone_to_owned();
     copy.map(File::from).or(Err(CUDA_ERROR_OPERATING_SYSTEM))
 }
@@ -86,7 +86,8 @@ exports! {
         let (base, reserved) = state.memory.reservations.range(..=address).next_back().ok_or(CUDA_ERROR_INVALID_VALUE)?;
         let Physical { file, size: whole, .. } = state.memory.physical.get(&handle).ok_or(CUDA_ERROR_INVALID_VALUE)?;
         let start = (address - base) as usize;
-        valid(start.is_multiple_of(GRANULARITY) && start + size <= reserved.0 && offset == 0 && size == *whole)?;
+        valid(start.is_multiple_of(GRANULARITY) && start + size <= reserved.0)?;
+        require(offset == 0 && size == *whole, CUDA_ERROR_NOT_SUPPORTED)?;
         valid(!state.memory.overlaps(address, size))?;
         let (protection, flags) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_SHARED | libc::MAP_FIXED);
         require(libc::mmap(address as *mut _, size, protection, flags, file.as_raw_fd(), 0) != libc::MAP_FAILED, CUDA_ERROR_OUT_OF_MEMORY)?;

@@ -45,6 +45,12 @@ impl Gpu {
         if is_dma_buf && self.driver().version() < Version::new(13, 0) {
             return Err(NO_DMA_BUF);
         }
+        if size == 0 {
+            return Err(Error::Invalid("the size of external memory cannot be 0".into()));
+        }
+        // Whatever can fail short of the driver does so before there is a copy to lose.
+        let _current = self.make_current()?;
+        self.driver().api().cuImportExternalMemory.get()?;
         let copy =
             descriptor.as_fd().try_clone_to_owned().map_err(Error::io("copy a descriptor"))?;
         let mut what = sys::CUDA_EXTERNAL_MEMORY_HANDLE_DESC::default();
@@ -62,10 +68,12 @@ impl Gpu {
                 "The descriptor must be of that kind, and the size that of its memory.",
             ),
         };
+        // The driver closes an opaque descriptor even when it refuses it.
+        let kept = if is_dma_buf { Some(copy) } else { (copy.into_raw_fd(), None).1 };
         let mut raw = Handle::null();
         // SAFETY: the descriptor is open, and the pointers are to locals.
-        unsafe { call!(self => cuImportExternalMemory(&mut raw.0, &what)) }.map_err(explain)?;
-        let kept = if is_dma_buf { Some(copy) } else { (copy.into_raw_fd(), None).1 };
+        unsafe { call!(self.driver(), cuImportExternalMemory(&mut raw.0, &what)) }
+            .map_err(explain)?;
         let mut import = Import { gpu: self.clone(), raw, address: 0, _descriptor: kept };
         let all = sys::CUDA_EXTERNAL_MEMORY_BUFFER_DESC { size: size as u64, ..Default::default() };
         // SAFETY: the import is alive, and the pointers are to locals.

@@ -7,7 +7,7 @@ use bytemuck::Pod;
 
 use super::{DeviceBuffer, DeviceSlice, Location, PhysicalMemory, within};
 use crate::driver::call::release;
-use crate::driver::{Error, Gpu, Rejected, Result};
+use crate::driver::{Code, Error, Gpu, Rejected, Result};
 use crate::sys::{self, CUdeviceptr};
 
 /// Reserved device addresses, and the mappings in them. Dropping it unmaps, releases and frees in
@@ -66,7 +66,14 @@ impl AddressRange {
         }
         // SAFETY: the addresses are ours and unused.
         unsafe { call!(self.gpu => cuMemMap(self.base + offset as u64, memory.size(), 0, memory.as_raw(), 0)) }
-            .map_err(|error| error.about(format!("offset {offset}")))?;
+            .map_err(|error| match error.code() {
+                // That is its word for another size than the memory's, and calls for no fallback.
+                Some(Code::NOT_SUPPORTED) => Error::Invalid(format!(
+                    "cuMemMap refused {} bytes. Imported memory must be given its exporter's size.",
+                    memory.size()
+                )),
+                _ => error.about(format!("offset {offset}")),
+            })?;
         self.mappings.insert(offset, Mapping { memory: memory.clone(), writers: Vec::new() });
         Ok(())
     }

@@ -75,7 +75,10 @@ macro_rules! lend {
             type View<'a> = $view<'a $(, $($parameter),+)?>;
 
             fn view(&mut self) -> Self::View<'_> {
-                $view { $($field: <$type as $crate::driver::Lend>::view(&mut self.$field)),+ }
+                // An attribute may have changed the struct. So each field is named by a pattern and
+                // viewed as the type that it really has, which leaves no place for a `DerefMut`.
+                let Self { $($field),+ } = self;
+                $view { $($field: $crate::driver::Lend::view($field)),+ }
             }
         }
     };

@@ -67,11 +67,13 @@ impl Peer {
         if memory.size() == 0 {
             return Ok(memory.as_raw());
         }
-        let found = self.gpu.pointer_attributes(memory.as_raw())?;
+        // Access to a reserved range goes by mapping, so its first byte says nothing of the rest.
+        let is_covered = self.owner.has_context(memory.as_raw())?;
+        let found = self.gpu.pointer_attributes(memory.as_raw())?.filter(|_| is_covered);
         found.and_then(|found| found.device_address).ok_or_else(|| {
             Error::Invalid(
                 "peer access does not cover this memory. Allocate it with `Gpu::alloc`, or for a \
-                 reserved range use `AddressRange::set_access_for`."
+                 reserved range use `AddressRange::set_access_for` and `slice_for`."
                     .into(),
             )
         })

@@ -4,6 +4,8 @@
 //! Setting a node's arguments only writes to the driver's memory, so it costs the CPU a small part
 //! of what a launch does, and the whole graph rings one doorbell.
 
+use std::sync::{Mutex, PoisonError};
+
 use crate::driver::{Code, Graph, Grid, Kernel, Queue, Result, SavedLaunch, Stream};
 
 /// The launches in a graph. More would save little, and leave more to go one by one when a turn
@@ -21,8 +23,8 @@ pub(super) struct Launcher {
 
 #[derive(Debug)]
 struct Known {
-    /// Made for its first batch.
-    graph: Option<Graph<'static>>,
+    /// Made for its first batch. The mutex is never locked: it keeps `GpuWork` `Sync`.
+    graph: Option<Mutex<Graph<'static>>>,
     kernel: Kernel,
     /// The grid that fills the GPU.
     full: Grid,
@@ -85,10 +87,11 @@ impl Launcher {
             // the graph, and every batch is as long as this one.
             match unsafe { Graph::chain(kernel, &self.held) } {
                 Err(error) if error.code() == Some(Code::OUT_OF_MEMORY) => {}
-                made => *graph = Some(made?),
+                made => *graph = Some(Mutex::new(made?)),
             }
         }
         let Some(graph) = graph else { return self.flush(stream) };
+        let graph = graph.get_mut().unwrap_or_else(PoisonError::into_inner);
         // SAFETY: the caller of `hold` vouched for them, and this outlives the stream's work.
         unsafe {
             Queue::new(stream).replay_with(graph, |update| {

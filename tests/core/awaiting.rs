@@ -133,6 +133,24 @@ fn an_earlier_ticket_is_woken_though_a_later_one_was_polled_first() {
 }
 
 #[test]
+fn what_tickets_took_by_being_polled_newest_first_is_given_back() {
+    let gpu = TestGpu::fake(profile::DISCRETE);
+    let (stream, fake) = (gpu.stream().unwrap(), gpu.fake.as_ref().unwrap());
+    let held = Vec::from_iter((0..12).map(|_| buffers(&gpu)));
+    let mut calls = fake.calls(|| {
+        let tickets = while_held(&stream, || {
+            let mut tickets = Vec::from_iter(held.into_iter().map(|it| filling(&stream, it, 1)));
+            tickets.iter_mut().rev().for_each(|ticket| start(ticket, || ()));
+            tickets
+        });
+        tickets.into_iter().for_each(|ticket| drop(block_on(ticket).unwrap()));
+    });
+    calls.extend(fake.calls(|| drop(block_on(filling(&stream, buffers(&gpu), 2)).unwrap())));
+    let count = |name| calls.iter().filter(|call| call.starts_with(name)).count();
+    assert_eq!((count("cuStreamCreate"), count("cuStreamDestroy")), (12, 8));
+}
+
+#[test]
 fn a_staged_ticket_is_woken_after_its_threads_too() {
     let gpu = gpu();
     let (copier, stream, data) =

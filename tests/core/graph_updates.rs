@@ -180,7 +180,7 @@ fn a_node_that_the_driver_failed_to_lend_is_not_trusted() {
     let ignoring_it = gpu.scope(|s| {
         s.queue(&stream).replay_with(&graph, |u| Ok(assert!(u.upload(0, &input, &on_gpu).is_err())))
     });
-    assert_fails(ignoring_it, "node 0");
+    assert_fails(ignoring_it, "node 0 of the graph could not be set");
 }
 
 #[test]

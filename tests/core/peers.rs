@@ -2,7 +2,7 @@
 
 use doorbell::Gpu;
 use doorbell::driver::{Access, DeviceSlice, Grid, Location};
-use doorbell::sys::CUDA_ERROR_UNKNOWN;
+use doorbell::sys::{CU_POINTER_ATTRIBUTE_CONTEXT, CUDA_ERROR_UNKNOWN};
 
 use crate::support::{TestGpu, gpu, profile};
 use crate::{assert_fails, kernel, read};
@@ -93,14 +93,36 @@ fn a_reserved_range_gives_each_gpu_its_own_access() {
         range.set_access(.., Access::ReadWrite).unwrap();
         first.stream().unwrap().upload_sync(&[2f32], range.slice(..4).unwrap()).unwrap();
         assert_fails(range.slice_for::<f32>(second, ..4), "lacks access");
-        assert_fails(
-            second.peer(first).unwrap().slice(range.slice::<f32>(..4).unwrap()),
-            "set_access_for",
-        );
         range.set_access_for(second, .., Access::ReadWrite).unwrap();
         double(range.slice_for(second, ..4).unwrap()).unwrap();
         range.set_access_for(second, .., Access::Read).unwrap();
         assert_fails(range.slice_for::<f32>(second, ..4), "lacks access");
+        assert_fails(
+            second.peer(first).unwrap().slice(range.slice::<f32>(..4).unwrap()),
+            "`slice_for`",
+        );
         assert_eq!(read(range.slice::<f32>(..4).unwrap()), [4.0]);
     });
+}
+
+/// `Peer::slice` goes by this.
+#[test]
+fn memory_that_peer_access_leaves_out_has_no_context() {
+    let gpu = gpu();
+    let has_context = |address| {
+        let get = gpu.driver().api().cuPointerGetAttributes.get().unwrap();
+        let (mut asked, mut context) = (CU_POINTER_ATTRIBUTE_CONTEXT, 1usize);
+        let mut answer = (&raw mut context).cast();
+        let ask = || unsafe { get(1, &mut asked, &mut answer, address) };
+        gpu.call("cuPointerGetAttributes", ask).unwrap();
+        context != 0
+    };
+    let size = gpu.granularity(Location::Device).unwrap();
+    let mut range = gpu.reserve(size).unwrap();
+    range.map(0, &gpu.create_physical(size, Location::Device).unwrap()).unwrap();
+    range.set_access(.., Access::ReadWrite).unwrap();
+    let (plain, pooled) = (gpu.alloc::<u8>(1), gpu.stream().unwrap().alloc::<u8>(1));
+    let (plain, pooled) = (plain.unwrap(), pooled.unwrap());
+    let addresses = [plain.as_raw(), pooled.as_raw(), range.slice::<u8>(..1).unwrap().as_raw()];
+    assert_eq!(addresses.map(has_context), [true, false, false]);
 }

@@ -168,3 +168,9 @@ fn a_ring_larger_than_the_file_size_limit_is_an_error() {
     fits.ring_size(4 << 20);
     fits.run(&gpu).unwrap();
 }
+
+/// A block may hand it to scoped threads. The test is that this compiles.
+const _: fn(&GpuWork) = |work| {
+    fn share(_: impl Send) {}
+    share(work)
+};

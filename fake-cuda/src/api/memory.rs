@@ -103,7 +103,7 @@ exports! {
                 CU_POINTER_ATTRIBUTE_MEMORY_TYPE => {
                     *answer.cast() = region.map_or(0, |r| if r.kind.is_host() { CU_MEMORYTYPE_HOST } else { CU_MEMORYTYPE_DEVICE })
                 }
-                CU_POINTER_ATTRIBUTE_CONTEXT => *answer.cast() = region.map_or(std::ptr::null_mut(), |region| handle(region.device)),
+                CU_POINTER_ATTRIBUTE_CONTEXT => *answer.cast() = region.filter(|it| !matches!(it.kind, Kind::Pooled | Kind::Mapping)).map_or(std::ptr::null_mut(), |region| handle(region.device)),
                 CU_POINTER_ATTRIBUTE_IS_MANAGED => *answer.cast() = u32::from(region.is_some_and(|it| matches!(it.kind, Kind::Managed { .. }))),
                 CU_POINTER_ATTRIBUTE_DEVICE_POINTER => *answer.cast() = region.filter(is_reached).map_or(0, |region| region.device_address(address)),
                 CU_POINTER_ATTRIBUTE_RANGE_START_ADDR => *answer.cast() = start.zip(region).map_or(0, |(start, region)| region.device_address(start)),

@@ -18,8 +18,9 @@ use crate::sys;
 /// [`Queue::replay_with`]. What comes from outside the closure must last for `'env`.
 ///
 /// Nodes are numbered from 0 in the order in which they were recorded. Each launch, copy, fill,
-/// timestamp and child graph is one. An empty copy and [`Capture::order`](super::Capture::order)
-/// are none. Replays that are already queued keep their arguments.
+/// timestamp, child graph, `write_value` and `wait_value` is one. An empty copy or fill and
+/// [`Capture::order`](super::Capture::order) are none. Replays that are already queued keep their
+/// arguments.
 #[derive(Clone, Copy)]
 pub struct Update<'u, 'env: 'u> {
     handles: &'u Handles,
@@ -138,13 +139,15 @@ impl Nodes {
     #[inline]
     pub(super) fn check_lent_only(&self, loan: Option<u64>) -> Result<()> {
         let is_stale = |node: &Node| node.loan.get().is_some() && node.loan.get() != loan;
-        match self.list.get().and_then(|list| list.iter().position(is_stale)) {
-            None => Ok(()),
-            Some(node) => Err(Error::Invalid(format!(
-                "node {node} of the graph was set for one earlier replay only, and what it names \
-                 may be gone. Set it again."
-            ))),
-        }
+        let list = self.list.get().map_or(&[][..], Vec::as_slice);
+        let Some(node) = list.iter().position(is_stale) else { return Ok(()) };
+        let cause = match list[node].loan.get() {
+            Some(FAILED) => "could not be set",
+            _ => "was set for one earlier replay only",
+        };
+        Err(Error::Invalid(format!(
+            "node {node} of the graph {cause}, and what it names may be gone. Set it again."
+        )))
     }
 }
 

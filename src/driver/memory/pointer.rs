@@ -51,6 +51,16 @@ impl Gpu {
         }))
     }
 
+    /// Memory of a reserved range or a pool has none.
+    pub(in crate::driver) fn has_context(&self, address: u64) -> Result<bool> {
+        let mut context: sys::CUcontext = std::ptr::null_mut();
+        let (mut asked, mut answer) =
+            (sys::CU_POINTER_ATTRIBUTE_CONTEXT, (&raw mut context).cast());
+        // SAFETY: the answer has its attribute's type.
+        unsafe { call!(self => cuPointerGetAttributes(1, &mut asked, &mut answer, address)) }?;
+        Ok(!context.is_null())
+    }
+
     /// Whether all of `items` lies in one pinned allocation or registration, made by any library.
     pub fn is_pinned<T>(&self, items: &[T]) -> Result<bool> {
         let (start, size) = (items.as_ptr() as u64, size_of_val(items));

@@ -17,6 +17,9 @@ use std::{mem, thread};
 use crate::driver::{Error, Event, EventFlags, Queue, Result, Stream};
 use crate::mutex::lock;
 
+/// The sides that a stream keeps while they are idle.
+const KEPT_SIDES: usize = 4;
+
 /// An event behind a ticket's work.
 pub(super) struct Fence {
     pub event: Event,
@@ -101,6 +104,9 @@ impl Stream {
         }
         if place == sides.len() {
             sides.push(Side { stream: self.gpu().stream()?, last: 0, thread: None });
+        }
+        while sides.len() > KEPT_SIDES.max(place + 1) && sides[sides.len() - 1].stream.is_done()? {
+            sides.pop();
         }
         let side = &mut sides[place];
         side.last = fence.recorded.end;

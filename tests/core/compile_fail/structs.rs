@@ -21,4 +21,16 @@ impl Lend for Unchecked {
     }
 }
 
+// The macro's struct is compiled out, and one whose field derefs to the declared type stands in.
+doorbell::lend! {
+    #[cfg(any())]
+    struct Swapped => SwappedView {
+        pixels: Pinned<u8>,
+    }
+}
+
+struct Swapped {
+    pixels: &'static mut Pinned<u8>,
+}
+
 fn main() {}

@@ -178,7 +178,10 @@ fn a_node_that_the_driver_failed_to_lend_is_not_trusted() {
     let (graph, input) = (doubling(&gpu, &scale), gpu.pinned::<f32>(2).unwrap());
     gpu.fake.as_ref().unwrap().fail("MemcpyNodeSetParams", 0, 1, CUDA_ERROR_UNKNOWN);
     let ignoring_it = gpu.scope(|s| {
-        s.queue(&stream).replay_with(&graph, |u| Ok(assert!(u.upload(0, &input, &on_gpu).is_err())))
+        s.queue(&stream).replay_with(&graph, |u| {
+            assert!(u.upload(0, &input, &on_gpu).is_err());
+            Ok(())
+        })
     });
     assert_fails(ignoring_it, "node 0 of the graph could not be set");
 }

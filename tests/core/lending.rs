@@ -136,7 +136,8 @@ fn a_rejected_graph_is_an_error_that_threads_can_share() {
     let gpu = gpu();
     let submit = || -> Result<(), Box<dyn std::error::Error + Send + Sync>> {
         let graph = gpu.capture(|_| Ok(()))?;
-        Ok(drop(gpu.stream()?.submit(graph, |q, _| q.gpu().reserve(1).map(drop))?))
+        gpu.stream()?.submit(graph, |q, _| q.gpu().reserve(1).map(drop))?.wait()?;
+        Ok(())
     };
     assert_fails(submit(), "granularity");
 }

@@ -3,7 +3,8 @@
 //! Runs differ only in the kind of memory. One thread adds up its words, once just after the GPU has
 //! written them and then again, and the sum is the check of what it read.
 
-use std::hint::black_box;
+use std::hint::{black_box, spin_loop};
+use std::time::{Duration, Instant};
 
 use super::check::random_bytes;
 use super::experiment::Experiment;
@@ -42,6 +43,10 @@ const MOST_MANAGED: usize = 128 * MIB;
 const LONGEST_READ: f64 = 0.2;
 /// A sample of reading again repeats until it has read this much, to outlast the clock's own cost.
 const LEAST_TIMED: usize = 256 * KIB;
+/// The kernel driver takes a managed page that moves twice within `uvm_perf_thrashing_lapse_usec`,
+/// 500 by default, to be thrashing. It then holds the page on the host for a while, where it reads as
+/// pinned memory does. Left alone for this long, a page moves every time.
+const PAST_THRASHING: Duration = Duration::from_millis(1);
 
 #[derive(Clone, Copy, PartialEq)]
 enum Kind {
@@ -151,6 +156,14 @@ fn limit(kind: Kind, size: usize, rate: Option<f64>) -> Option<Limit> {
     rate.filter(|rate| size as f64 / (rate * 1e9) > LONGEST_READ).map(|_| Limit::Time)
 }
 
+/// It spins, since a core that has slept starts its read slowly.
+fn let_pages_rest(kind: Kind) {
+    let start = Instant::now();
+    while kind == Kind::Managed && start.elapsed() < PAST_THRASHING {
+        spin_loop();
+    }
+}
+
 /// Loads every word. The compiler cannot tell that it has seen these bytes before, or move the loads
 /// out of the timed part.
 fn sum(bytes: &[u8]) -> u64 {
@@ -240,7 +253,9 @@ impl Bench {
 
     /// The seconds of one read.
     fn trial(&mut self, kind: Kind, read: Read) -> Outcome<f64> {
+        let_pages_rest(kind);
         let expected = self.write(kind)?;
+        let_pages_rest(kind);
         let (mut is_right, mut passes) = (true, 1);
         if read == Read::Again {
             is_right = sum(self.bytes(kind)) == expected;

@@ -223,13 +223,20 @@ fn with_no_free_core_a_short_copy_is_the_drivers_and_a_long_one_is_staged() {
         return eprintln!("this machine has one CPU, or does not say how busy it is");
     }
     let stop = std::sync::atomic::AtomicBool::new(false);
+    let cpus = unsafe { libc::sysconf(libc::_SC_NPROCESSORS_ONLN) } as usize;
+    let spinning = std::sync::atomic::AtomicUsize::new(0);
     let copies = std::thread::scope(|threads| {
-        for _ in 0..unsafe { libc::sysconf(libc::_SC_NPROCESSORS_ONLN) } {
+        for _ in 0..cpus {
             threads.spawn(|| {
+                spinning.fetch_add(1, std::sync::atomic::Ordering::Relaxed);
                 while !stop.load(std::sync::atomic::Ordering::Relaxed) {
                     std::hint::spin_loop()
                 }
             });
+        }
+        // A thread that is still starting may be asleep on a lock, and so leave its core free.
+        while spinning.load(std::sync::atomic::Ordering::Relaxed) < cpus {
+            std::thread::yield_now();
         }
         let copies = [4 * MIB, 32 * MIB].map(|size| {
             let from = on_gpu.slice(..size).unwrap();

@@ -50,9 +50,9 @@ const BENCHES: [&str; 2] = [
     "descriptor/submit descriptor/complete descriptor/inline descriptor/pieces staging/upload \
      staging/download staging/split staging/reuse staging/device link svm gather/by-size \
      staging/fresh staging/many staging/one-cpu staging/cores staging/busy staging/eight-processes",
-    "iommu launch/submit launch/arguments launch/round-trip launch/chain launch/wait vmm pin file \
-     gather/doorbell gather/batch gather/loop gather/ordinary gather/scatter flow/round-trip \
-     flow/ten-blocks flow/latency read",
+    "iommu launch/submit launch/arguments launch/round-trip launch/chain launch/update launch/wait \
+     vmm pin file gather/doorbell gather/batch gather/loop gather/ordinary gather/scatter \
+     flow/round-trip flow/ten-blocks flow/latency read",
 ];
 
 fn bench(prefixes: &str) {

@@ -10,7 +10,7 @@ use std::{fmt, slice};
 use bytemuck::Pod;
 
 use super::{DeviceBuffer, DeviceSlice, check_aligned, size_of_items};
-use crate::driver::stream::abort;
+use crate::driver::stream::{Settled, abort};
 use crate::driver::{Attribute, Error, Gpu, Queue, Result, Stream};
 use crate::sys::{self, CUdeviceptr};
 
@@ -188,7 +188,11 @@ impl Attachment {
         unsafe {
             call!(self.stream.gpu() => cuStreamAttachMemAsync(self.stream.as_raw(), self.address, 0, flags))
         }?;
-        self.stream.wait()
+        // After a wait that merely failed, the memory could be freed with this still queued.
+        match self.stream.settle() {
+            Settled::Quiet(result) => result,
+            Settled::Unknown(error) => Err(error),
+        }
     }
 
     pub(crate) fn to_device(&self) -> Result<()> {

@@ -93,6 +93,10 @@ fn a_reserved_range_gives_each_gpu_its_own_access() {
         range.set_access(.., Access::ReadWrite).unwrap();
         first.stream().unwrap().upload_sync(&[2f32], range.slice(..4).unwrap()).unwrap();
         assert_fails(range.slice_for::<f32>(second, ..4), "lacks access");
+        assert_fails(
+            second.peer(first).unwrap().slice(range.slice::<f32>(..4).unwrap()),
+            "set_access_for",
+        );
         range.set_access_for(second, .., Access::ReadWrite).unwrap();
         double(range.slice_for(second, ..4).unwrap()).unwrap();
         range.set_access_for(second, .., Access::Read).unwrap();

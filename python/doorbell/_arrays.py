@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from . import _frameworks, _native
-from ._layout import Layout, dtype_name
+from ._item_types import dtype_name
+from ._layout import Layout
 from ._writing import may_be_written
 
 # DLPack's device types and type codes.
@@ -38,7 +39,13 @@ class _Streams(threading.local):
         return self._by_device[device].handle
 
 
-_streams = _Streams()
+own_stream = _Streams().handle
+
+
+def is_on_gpu(array: Any) -> bool:
+    if hasattr(array, "__dlpack_device__"):
+        return array.__dlpack_device__()[0] in (_CUDA, _CUDA_MANAGED)
+    return hasattr(array, "__cuda_array_interface__")
 
 
 def on_host(array: Any, role: str) -> Layout:
@@ -64,13 +71,20 @@ def on_gpu(array: Any, role: str) -> Layout:
         if kind not in (_CUDA, _CUDA_MANAGED):
             raise _misplaced(array, role, "on a CUDA device")
         # For managed memory DLPack allows a device number of 0, whichever it is on.
-        if kind == _CUDA or not hasattr(array, "__cuda_array_interface__"):
+        if (kind == _CUDA and not _holds_records(array)) or not hasattr(
+            array, "__cuda_array_interface__"
+        ):
             return _from_cuda_dlpack(array, device)
         with _frameworks.device_current(array, device):
             return _from_interface(array, role)
     if not hasattr(array, "__cuda_array_interface__"):
         raise _misplaced(array, role, "an array on a CUDA device")
     return _from_interface(array, role)
+
+
+def _holds_records(array: object) -> bool:
+    """DLPack has no type for them."""
+    return getattr(getattr(array, "dtype", None), "names", None) is not None
 
 
 def _misplaced(array: object, role: str, place: str) -> TypeError:
@@ -81,15 +95,14 @@ def _misplaced(array: object, role: str, place: str) -> TypeError:
 def _from_numpy(array: np.ndarray[Any, Any]) -> Layout:
     if hasattr(array, "mask"):
         raise TypeError("a masked array would lose its mask; use its data, or filled()")
-    name, writable = dtype_name(array.dtype), array.flags.writeable
-    return Layout(
-        array.ctypes.data, array.shape, array.strides, name, array.itemsize, writable, array
-    )
+    dtype_name(dtype := array.dtype)
+    strides, writable = None if array.flags.c_contiguous else array.strides, array.flags.writeable
+    return Layout(array.ctypes.data, array.shape, strides, dtype, array.itemsize, writable, array)
 
 
 def _from_cuda_dlpack(array: Any, device: int) -> Layout:
     with _frameworks.device_current(array, device):
-        stream = _streams.handle(device)
+        stream = own_stream(device)
         layout = _from_dlpack(array, stream)
     layout.device, layout.stream = device, stream
     return layout
@@ -123,13 +136,13 @@ def _from_interface(array: Any, role: str) -> Layout:
     if interface.get("mask") is not None:
         raise TypeError("a masked array would lose its mask")
     dtype = np.dtype(interface["typestr"])
-    if dtype.kind == "V" and (fields := interface.get("descr")) and fields[0][0]:
-        dtype = np.dtype(fields)
+    if dtype.kind == "V" and any(field[0] for field in interface.get("descr") or ()):
+        # Unlike `np.dtype`, this takes a field with no name for padding.
+        dtype = np.lib.format.descr_to_dtype(interface["descr"])
+    dtype_name(dtype)
     address, read_only = interface["data"]
     shape, strides = tuple(interface["shape"]), interface.get("strides")
-    layout = Layout(
-        address or 0, shape, strides, dtype_name(dtype), dtype.itemsize, not read_only, array
-    )
+    layout = Layout(address or 0, shape, strides, dtype, dtype.itemsize, not read_only, array)
     layout.stream = interface.get("stream") or _LEGACY_STREAM
     layout.device = _frameworks.choose_device(None)
     if layout.size > 0:

@@ -10,22 +10,26 @@ from numpy.typing import NDArray
 
 from . import _native
 from ._arrays import on_gpu, on_host
+from ._compiling import untraced
+from ._item_types import numpy_type
 from ._layout import Layout, check_alike, check_writable
 from ._writing import announce_write
 
 Target = TypeVar("Target")
 
 
+@untraced
 def upload(source: object, target: Target) -> Target:
     """Copies a host array into a GPU array of the same shape and type, and returns that.
 
     It follows the work in the framework's current stream, and returns when the data has arrived.
     """
-    _native.check_process()
+    if _native.try_upload(source, target):
+        return target
     host, device = on_host(source, "source"), on_gpu(target, "target")
     check_alike(host, device)
     announce_write(target)
-    _native.upload(host.address, device)
+    _native.upload(device.after, [(host.address, device.address, device.size)])
     return target
 
 
@@ -33,22 +37,25 @@ def upload(source: object, target: Target) -> Target:
 def download(source: object, target: None = None) -> NDArray[Any]: ...
 @overload
 def download(source: object, target: Target) -> Target: ...
+@untraced
 def download(source: object, target: object = None) -> object:
     """Copies a GPU array into a host array of the same shape and type, or into a new NumPy array.
 
     It follows the work in the framework's current stream, and returns when the data has arrived.
     """
-    _native.check_process()
+    if _native.try_download(source, target):
+        return target
     device = on_gpu(source, "source")
     if target is None:
-        target = _empty_like(device)
+        target = empty_like(device)
     host = on_host(target, "target")
     check_alike(device, host)
     announce_write(target)
-    _native.download(device, host.address)
+    _native.download(device.after, [(host.address, device.address, device.size)])
     return target
 
 
+@untraced
 def load(file: str | os.PathLike[str] | int, target: Target, offset: int = 0) -> Target:
     """Fills a GPU array with a file's bytes from `offset` on, and returns the array.
 
@@ -70,18 +77,15 @@ def load(file: str | os.PathLike[str] | int, target: Target, offset: int = 0) ->
         # A file that is too short is refused before anything is written.
         if not stat.S_ISREG(status.st_mode) or offset + device.size <= status.st_size:
             announce_write(target)
-        _native.load(descriptor, operator.index(offset), device)
+        part = descriptor, operator.index(offset), device.address, device.size
+        _native.load(device.after, [part])
     finally:
         os.close(descriptor)
     return target
 
 
-def _empty_like(source: Layout) -> NDArray[Any]:
-    try:
-        dtype = np.dtype(source.dtype)
-    except (TypeError, ValueError, SyntaxError):
-        raise TypeError(f"NumPy has no type named {source.dtype}; pass a target") from None
-    axes = source.axes("source")
+def empty_like(source: Layout) -> NDArray[Any]:
+    dtype, axes = numpy_type(source.dtype), source.axes("source")
     order = axes + [axis for axis in range(len(source.shape)) if axis not in axes]
     if axes == sorted(axes):
         return np.empty(source.shape, dtype)

@@ -1,17 +1,18 @@
-"""NumPy arrays in pinned memory."""
+"""Arrays in pinned memory."""
 
 import math
 import operator
 import sys
 from collections.abc import Iterable
-from typing import Any, Literal, SupportsIndex
+from typing import Any, Literal, SupportsIndex, overload
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from . import _native
+from ._compiling import untraced
 from ._frameworks import choose_device
-from ._layout import dtype_name
+from ._item_types import dtype_name
 
 
 class _Memory:
@@ -31,18 +32,31 @@ def host_bytes(address: int, size: int, owner: object, writable: bool = True) ->
     return np.asarray(_Memory(address, size, owner, writable))
 
 
+Shape = SupportsIndex | Iterable[SupportsIndex]
+Order = Literal["C", "F"]
+
+
+@overload
 def pinned_empty(
-    shape: SupportsIndex | Iterable[SupportsIndex],
-    dtype: DTypeLike = float,
-    order: Literal["C", "F"] = "C",
-    *,
-    device: int | None = None,
-) -> NDArray[Any]:
+    shape: Shape, dtype: DTypeLike = float, order: Order = "C", *, device: int | None = None
+) -> NDArray[Any]: ...
+@overload
+def pinned_empty(
+    shape: Shape, dtype: object, order: Order = "C", *, device: int | None = None
+) -> Any: ...
+@untraced
+def pinned_empty(
+    shape: Shape, dtype: Any = float, order: Order = "C", *, device: int | None = None
+) -> Any:
     """`numpy.empty` in pinned memory, which is freed with the last view of it.
 
     Every GPU and library sees it as pinned. It lies near `device`, by default the current one.
+    With a type of PyTorch's, the result is a tensor.
     """
     _native.check_process()
+    if (torch := sys.modules.get("torch")) and type(dtype).__module__ == "torch":
+        stand_in = "complex128" if dtype.itemsize == 16 else f"int{8 * dtype.itemsize}"
+        return torch.from_numpy(pinned_empty(shape, stand_in, order, device=device)).view(dtype)
     given: Any = shape if np.iterable(shape) else [shape]
     lengths = [operator.index(length) for length in given]
     if any(length < 0 for length in lengths):

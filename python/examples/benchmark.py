@@ -11,6 +11,7 @@ import numpy as np
 import torch
 
 import benchmark_flow
+import benchmark_small
 import doorbell
 from measuring import MIB, Run, arguments, check, timed
 
@@ -129,6 +130,7 @@ def main() -> None:
         uploads(run, buffers)
         downloads(run, buffers)
         pinning(run, buffers)
+        benchmark_small.compare(run)
         benchmark_flow.compare(run)
 
 

@@ -79,14 +79,14 @@ def compare(run: measuring.Run, program: str, commands: dict[str, list[str]]) ->
         trials = {f"run/process/{program}/{way}": trial(way) for way in commands}
         whole = run.in_turns(trials, warm_ups=0)
     for name, seconds in [*sorted(parts.items()), *whole.items()]:
-        run.record(name, 1, "ms", seconds, counts=True)
+        run.record(name, 1, "ms", seconds, count=1)
 
 
 def launch_loop(run: measuring.Run, ways: dict[str, list[str]]) -> None:
     with benchmark_trace.serving(benchmark_trace.servers(ways)) as (workers, _):
         trials = benchmark_trace.trials(workers, "run", "launch-loop")
         for name, seconds in run.in_turns(trials).items():
-            run.record(name, 1, "ms", seconds, counts=True)
+            run.record(name, 1, "ms", seconds, count=1)
 
 
 def main() -> None:

@@ -28,7 +28,7 @@ Workers = dict[str, list[subprocess.Popen[str]]]
 def workloads() -> dict[str, tuple[Callable[[], object], int]]:
     """Each with how many times a sample runs it."""
     import torch
-    import torchvision  # type: ignore[import-not-found]
+    import torchvision
 
     state = torch.zeros(64, device="cuda")
     model = torchvision.models.resnet50().cuda()
@@ -132,7 +132,7 @@ def main() -> None:
                 # The profiler works on its events for seconds, and the next turn would start cold.
                 profiled = dict([some.popitem()])
                 for name, seconds in (run.in_turns(some) | briefly(run, profiled)).items():
-                    run.record(name, 1, "ms", seconds, counts=True)
+                    run.record(name, 1, "ms", seconds, count=1)
 
 
 if __name__ == "__main__":

@@ -221,7 +221,7 @@ def compare(run: Run, pipeline: Pipeline) -> None:
         timeline["cause"] = NAIVE_CAUSE if mode == pipeline.naive else None
         run.data["timelines"].append(timeline)
         for each in (name, f"{name}/recorded"):
-            run.record(each, count, "ms", seconds[each], counts=True)
+            run.record(each, count, "ms", seconds[each], count=count)
 
 
 def main() -> None:

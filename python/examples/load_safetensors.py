@@ -1,56 +1,26 @@
-"""Loads a safetensors file into PyTorch with doorbell, and times that beside other loaders."""
+"""Times loading and saving a safetensors checkpoint, beside safetensors and InstantTensor."""
 
 import functools
-import json
+import os
+import shutil
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import safetensors.torch
 import torch
 
 import doorbell
-from measuring import MIB, Run, arguments, check, timed
+import transformer
+from measuring import Run, arguments, timed
+from transformer import Tensors
 
-Tensors = dict[str, Any]
-TYPES = {
-    "BOOL": "bool",
-    "BF16": "bfloat16",
-    "C64": "complex64",
-    "F8_E4M3": "float8_e4m3fn",
-    "F8_E5M2": "float8_e5m2",
-    "F8_E8M0": "float8_e8m0fnu",
-    **{f"F{bits}": f"float{bits}" for bits in (16, 32, 64)},
-    **{f"I{bits}": f"int{bits}" for bits in (8, 16, 32, 64)},
-    **{f"U{bits}": f"uint{bits}" for bits in (8, 16, 32, 64)},
-}
+Loader = Callable[[Path], Tensors]
+Saver = Callable[[Tensors, Path], object]
 
 
-def load_file(path: Path) -> Tensors:
-    """One `doorbell.load` for the whole file. The tensors are views of one allocation."""
-    with path.open("rb") as file:
-        # The file is the header's length, the header as JSON, and the tensors' bytes.
-        length = int.from_bytes(file.read(8), "little")
-        size = path.stat().st_size - 8 - length
-        if size < 0:
-            raise ValueError(f"{path} is not a safetensors file")
-        header = json.loads(file.read(length))
-        data = torch.empty(size, dtype=torch.uint8, device="cuda")
-        doorbell.load(file.fileno(), data, offset=8 + length)
-    header.pop("__metadata__", None)
-    return {name: view(data, entry) for name, entry in header.items()}
-
-
-def view(data: Any, entry: dict[str, Any]) -> Any:
-    if entry["dtype"] not in TYPES:
-        raise ValueError(f"this example does not know the type {entry['dtype']!r}")
-    dtype, (start, end) = getattr(torch, TYPES[entry["dtype"]]), entry["data_offsets"]
-    if not 0 <= start <= end <= len(data):
-        raise ValueError(f"a tensor at bytes {start} to {end} is outside the file")
-    # Kernels are fastest on memory that is aligned to 16 bytes, and the format promises none.
-    part = data[start:end] if start % 16 == 0 else data[start:end].clone()
-    return part.view(dtype).reshape(entry["shape"])
+def with_doorbell(path: Path) -> Tensors:
+    return doorbell.safetensors.load_file(path, device="cuda")
 
 
 def with_safetensors(path: Path) -> Tensors:
@@ -67,35 +37,27 @@ def with_instanttensor(path: Path, buffered: bool) -> Tensors:
         return dict(file.tensors())
 
 
-def write_model(path: Path, size: int) -> None:
-    """Random layers, each a matrix of 16 MiB and a small vector."""
-    tensors = {}
-    for layer in range(max(size // (16 * MIB), 1)):
-        for name, shape in [("weight", (2048, 4096)), ("norm", (4096,))]:
-            tensors[f"{layer}.{name}"] = torch.randn(shape, dtype=torch.bfloat16, device="cuda")
-    safetensors.torch.save_file(tensors, path)
+def drop_from_cache(path: Path) -> None:
+    with path.open("rb") as file:
+        os.fsync(file.fileno())
+        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
-def compare(run: Run, path: Path) -> None:
-    expected = with_safetensors(path)
-
-    def trial(name: str, loader: Callable[[Path], Tensors]) -> float:
+def loads(run: Run, path: Path, expected: Tensors, cold: bool) -> None:
+    def trial(name: str, loader: Loader) -> float:
+        if cold:
+            drop_from_cache(path)
         seconds, found = timed(lambda: loader(path), torch.cuda.synchronize)
-        check(found.keys() == expected.keys(), name)
-        for key, tensor in found.items():
-            ours, theirs = (each.reshape(-1).view(torch.uint8) for each in (tensor, expected[key]))
-            alike = (tensor.dtype, tensor.shape) == (expected[key].dtype, expected[key].shape)
-            check(alike and torch.equal(ours, theirs), name)
-            # The next loader may be given this memory, and must not find its result in it.
-            ours.zero_()
+        transformer.check_and_spoil(found, expected, name)
         return seconds
 
-    loaders: dict[str, Callable[[Path], Tensors]] = {
-        "python/load/doorbell": load_file,
-        "python/load/safetensors": with_safetensors,
+    group = "python/load-cold" if cold else "python/load"
+    loaders: dict[str, Loader] = {
+        f"{group}/doorbell": with_doorbell,
+        f"{group}/safetensors": with_safetensors,
     }
-    for suffix, buffered in [("", False), ("-buffered", True)]:
-        name = f"python/load/instanttensor{suffix}"
+    for suffix, buffered in [("", False)] if cold else [("", False), ("-buffered", True)]:
+        name = f"{group}/instanttensor{suffix}"
         loader = functools.partial(with_instanttensor, buffered=buffered)
         try:
             trial(name, loader)
@@ -103,21 +65,47 @@ def compare(run: Run, path: Path) -> None:
         except Exception as error:
             run.skip(name, f"{type(error).__name__}: {error}")
     trials = {name: functools.partial(trial, name, loader) for name, loader in loaders.items()}
-    run.compare(trials, path.stat().st_size, "GB/s")
+    run.compare(trials, path.stat().st_size, "GB/s", count=len(expected))
+
+
+def saves(run: Run, path: Path, tensors: Tensors) -> None:
+    def trial(name: str, save: Saver, read_back: Loader) -> float:
+        seconds, _ = timed(lambda: save(tensors, path), torch.cuda.synchronize)
+        transformer.check_and_spoil(read_back(path), tensors, name)
+        path.unlink()
+        return seconds
+
+    # Each one's file is read by the other.
+    ways: dict[str, tuple[Saver, Loader]] = {
+        "python/save/doorbell": (doorbell.safetensors.save_file, with_safetensors),
+        "python/save/safetensors": (safetensors.torch.save_file, with_doorbell),
+    }
+    trials = {name: functools.partial(trial, name, *way) for name, way in ways.items()}
+    run.compare(trials, transformer.size_of(tensors), "GB/s", count=len(tensors))
 
 
 def main() -> None:
-    parser = arguments(__doc__, mib=1024, samples=9)
+    parser = arguments(__doc__, mib=transformer.WHOLE_MIB, samples=9)
     parser.add_argument("--model", type=Path, help="a file to load, in place of a random one")
+    parser.add_argument("--cold", type=Path, help="a folder on a disk, to time loads from it too")
     args = parser.parse_args()
+    if args.cold and not args.cold.is_dir():
+        parser.error(f"--cold: {args.cold} is not a folder")
     versions = {module.__name__: module.__version__ for module in (doorbell, torch, safetensors)}
     inputs = [args.model] if args.model else []
     run = Run(args, torch.cuda.get_device_name(), *inputs, **versions)
     with run, tempfile.TemporaryDirectory() as folder:
         path = args.model or Path(folder, "model.safetensors")
+        tensors = with_safetensors(path) if args.model else transformer.on_gpu(args.mib)
         if not args.model:
-            write_model(path, args.mib * MIB)
-        compare(run, path)
+            safetensors.torch.save_file(tensors, path)
+        loads(run, path, tensors, cold=False)
+        saves(run, Path(folder, "saved.safetensors"), tensors)
+        if args.cold:
+            with tempfile.TemporaryDirectory(dir=args.cold) as on_disk:
+                loads(run, Path(shutil.copy(path, on_disk)), tensors, cold=True)
+        else:
+            run.skip("python/load-cold", "--cold names no folder")
 
 
 if __name__ == "__main__":

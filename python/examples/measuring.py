@@ -15,6 +15,7 @@ from run_file import RunFile
 
 MIB = 1 << 20
 FEWEST_SAMPLES = 3
+PER_SECOND = {"ms": 1e3, "us": 1e6}
 Trial = Callable[[], float]
 """Runs once, checks its bytes, and gives the seconds that the timed part took."""
 
@@ -47,8 +48,6 @@ def check(right: Any, what: str) -> None:
 def timed(action: Callable[[], Any], wait: Callable[[], object]) -> tuple[float, Any]:
     """The seconds from an idle GPU until the action has finished on it, and the action's result."""
     wait()
-    # Threads that the last variant left spinning would take CPUs from this one.
-    time.sleep(0.01)
     start = time.perf_counter()
     result = action()
     wait()
@@ -81,9 +80,10 @@ class Run:
         if error is None and not self.data["measurements"]:
             raise SystemExit("nothing could be measured")
 
-    def compare(self, trials: Mapping[str, Trial], size: int, unit: str) -> None:
+    def compare(self, trials: Mapping[str, Trial], size: int, unit: str, count: int = 0) -> None:
+        """`size` is in bytes. The figures are listed under it, or under `count` if there is one."""
         for name, seconds in self.in_turns(trials).items():
-            self.record(name, size, unit, seconds)
+            self.record(name, size, unit, seconds, count)
 
     def in_turns(self, trials: Mapping[str, Trial], warm_ups: int = 1) -> dict[str, list[float]]:
         """Runs each to warm up, and then all of them in rounds, in a shuffled order."""
@@ -99,19 +99,21 @@ class Run:
                     spent[name] += time.perf_counter() - start
         return {name: times[warm_ups:] for name, times in seconds.items()}
 
-    def record(
-        self, name: str, size: int, unit: str, seconds: list[float], counts: bool = False
-    ) -> None:
-        values = [size / time / 1e9 if unit == "GB/s" else time * 1e3 for time in seconds]
+    def record(self, name: str, size: int, unit: str, seconds: list[float], count: int = 0) -> None:
+        values = [
+            size / time / 1e9 if unit == "GB/s" else time * PER_SECOND[unit] for time in seconds
+        ]
         low, median, high = (float(f"{value:.5g}") for value in np.percentile(values, [10, 50, 90]))
-        row = {"id": name, "size": size, "counts": counts, "unit": unit}
+        row = {"id": name, "size": count or size, "counts": count > 0, "unit": unit}
         row |= {"median": median, "low": low, "high": high, "samples": len(values)}
         self.data["measurements"].append(row)
-        self.report(f"{name:40} {median:9.2f} {unit:4}  ({low:.2f} to {high:.2f})")
+        self.report(
+            f"{f'{name}@{count or size}':48} {median:9.2f} {unit:4}  ({low:.2f} to {high:.2f})"
+        )
 
     def skip(self, name: str, reason: str) -> None:
         self.data["skipped"].append({"id": name, "reason": reason})
-        self.report(f"{name:40} skipped: {reason}")
+        self.report(f"{name:48} skipped: {reason}")
 
     def report(self, line: str) -> None:
         print(line, file=self.progress, flush=True)

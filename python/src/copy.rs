@@ -1,15 +1,15 @@
 //! Copier, on addresses.
 
-use std::fs::File;
-use std::mem::ManuallyDrop;
-use std::os::fd::{FromRawFd, RawFd};
-use std::{ptr, slice};
+use std::ptr;
+use std::sync::Arc;
 
 use doorbell::driver::{self, DeviceSlice};
 use doorbell::{Copier, Result};
 use pyo3::prelude::*;
 
-use crate::process::{DroppedWithoutGil, copier, gpu, without_gil};
+use crate::copiers::copier;
+use crate::error::Error;
+use crate::process::{DroppedWithoutGil, gpu, without_gil};
 
 /// A non-blocking stream.
 #[pyclass(frozen, module = "doorbell._native")]
@@ -32,64 +32,76 @@ impl Stream {
     }
 }
 
-/// Device memory, and the stream that a copy must follow.
-#[derive(FromPyObject)]
-pub struct OnGpu {
-    device: usize,
-    address: u64,
-    size: usize,
-    stream: usize,
-}
+/// A device, and the stream that a copy must follow.
+#[derive(Clone, Copy, FromPyObject)]
+pub struct After(pub usize, pub usize);
 
-impl OnGpu {
-    fn copy(
-        &self,
+/// An address on the host, one on the GPU, and a size.
+pub type Piece = (usize, u64, usize);
+
+impl After {
+    pub fn run<T: Send>(
+        self,
         py: Python<'_>,
-        copy: impl FnOnce(&Copier, &driver::Stream, DeviceSlice<'_, u8>) -> Result<()> + Send,
-    ) -> PyResult<()> {
-        without_gil(py, || {
-            let gpu = gpu(self.device)?;
-            // SAFETY: the array that names this memory and this stream outlives the call.
-            let (stream, memory) = unsafe {
-                (
-                    driver::Stream::borrow_raw(gpu, ptr::without_provenance_mut(self.stream)),
-                    DeviceSlice::borrow_raw(gpu, self.address, self.size),
-                )
-            };
-            // This fails on a stream that is being captured, before a copy has to be waited for.
+        copy: impl FnOnce(&Arc<Copier>, &driver::Stream) -> Result<T> + Send,
+    ) -> PyResult<T> {
+        let Self(device, stream) = self;
+        let done = without_gil(py, || {
+            let raw = ptr::without_provenance_mut(stream);
+            // SAFETY: the array or the framework that names this stream keeps it during the copy.
+            let stream = unsafe { driver::Stream::borrow_raw(gpu(device)?, raw) };
+            if stream.is_capturing()? {
+                return Ok(None);
+            }
+            // This fails if another stream's capture forbids waits, before there is a copy to wait for.
             stream.is_done()?;
-            copy(copier(self.device)?, &stream, memory)
+            copy(&copier(device)?, &stream).map(Some)
+        })?;
+        done.ok_or_else(|| {
+            Error::new_err(
+                "this copy cannot be part of a CUDA graph (CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED); \
+                 make it before the capture",
+            )
         })
     }
 }
 
-/// A slice may not start at null, which is where an empty array may be.
-fn host_pointer(address: usize) -> *mut u8 {
-    ptr::with_exposed_provenance_mut(address.max(1))
+pub fn on_host(address: usize, size: usize) -> *mut [u8] {
+    // A slice may not start at null, which is where an empty array may be.
+    ptr::slice_from_raw_parts_mut(ptr::with_exposed_provenance_mut(address.max(1)), size)
 }
 
+/// Uploads the pieces as one stream.
 #[pyfunction]
-pub fn upload(py: Python<'_>, source: usize, target: OnGpu) -> PyResult<()> {
-    target.copy(py, |copier, stream, to| {
-        // SAFETY: the caller holds an array of that size there.
-        copier.upload(stream, unsafe { slice::from_raw_parts(host_pointer(source), to.len()) }, to)
+pub fn upload(py: Python<'_>, after: After, pieces: Vec<Piece>) -> PyResult<()> {
+    after.run(py, |copier, stream| {
+        // SAFETY: the caller holds arrays of that size at both addresses.
+        let ends = |&(host, device, size): &Piece| unsafe {
+            (&*on_host(host, size), DeviceSlice::borrow_raw(stream.gpu(), device, size))
+        };
+        match pieces.as_slice() {
+            [one] => copier.upload(stream, ends(one).0, ends(one).1),
+            many => copier.gather(stream, many.iter().map(ends)),
+        }
     })
 }
 
+/// Downloads the pieces as one stream.
 #[pyfunction]
-pub fn download(py: Python<'_>, source: OnGpu, target: usize) -> PyResult<()> {
-    source.copy(py, |copier, stream, from| {
-        // SAFETY: the caller holds a writable array of that size there.
-        let to = unsafe { slice::from_raw_parts_mut(host_pointer(target), from.len()) };
-        copier.download(stream, from, to)
+pub fn download(py: Python<'_>, after: After, pieces: Vec<Piece>) -> PyResult<()> {
+    after.run(py, |copier, stream| {
+        // SAFETY: the caller holds arrays of that size at both addresses, the host's writable and apart.
+        let ends = |&(host, device, size): &Piece| unsafe {
+            (DeviceSlice::borrow_raw(stream.gpu(), device, size), &mut *on_host(host, size))
+        };
+        match pieces.as_slice() {
+            [one] => {
+                let (from, to) = ends(one);
+                copier.download(stream, from, to)
+            }
+            many => copier.scatter(stream, many.iter().map(ends)),
+        }
     })
-}
-
-#[pyfunction]
-pub fn load(py: Python<'_>, descriptor: RawFd, offset: u64, target: OnGpu) -> PyResult<()> {
-    // SAFETY: the caller has opened it and closes it afterwards, and this never does.
-    let file = ManuallyDrop::new(unsafe { File::from_raw_fd(descriptor) });
-    target.copy(py, |copier, stream, to| copier.load(stream, &file, offset, to))
 }
 
 /// The device that an address is on, if the driver knows it. `asking` lends its context.

@@ -2,7 +2,10 @@
 
 use std::io::ErrorKind;
 
-use pyo3::exceptions::{PyEOFError, PyMemoryError, PyOSError, PyRuntimeError, PyValueError};
+use pyo3::exceptions::{
+    PyEOFError, PyFileExistsError, PyFileNotFoundError, PyMemoryError, PyOSError,
+    PyPermissionError, PyRuntimeError, PyValueError,
+};
 use pyo3::prelude::*;
 
 pyo3::create_exception!(
@@ -31,6 +34,9 @@ pub fn from_io(cause: &std::io::Error, text: String) -> PyErr {
         (ErrorKind::UnexpectedEof, _) => PyEOFError::new_err(text),
         // Given a number, Python picks the subclass, such as FileNotFoundError.
         (_, Some(errno)) => PyOSError::new_err((errno, text)),
+        (ErrorKind::AlreadyExists, None) => PyFileExistsError::new_err(text),
+        (ErrorKind::NotFound, None) => PyFileNotFoundError::new_err(text),
+        (ErrorKind::PermissionDenied, None) => PyPermissionError::new_err(text),
         (_, None) => PyOSError::new_err(text),
     }
 }

@@ -6,10 +6,10 @@
 use std::collections::BTreeMap;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
+use doorbell::Gpu;
 use doorbell::driver::{Code, Driver};
-use doorbell::{Copier, Gpu};
 use pyo3::prelude::*;
 
 use crate::error::exception;
@@ -26,6 +26,10 @@ pub fn watch_for_forks() -> std::io::Result<()> {
         0 => Ok(()),
         errno => Err(std::io::Error::from_raw_os_error(errno)),
     }
+}
+
+pub fn is_used() -> bool {
+    USED.load(SeqCst)
 }
 
 pub fn is_forked() -> bool {
@@ -109,36 +113,31 @@ impl<T> Drop for Shown<T> {
     }
 }
 
-/// One of something for each device, made at its first use and kept until the process ends.
-struct PerDevice<T: 'static>(Mutex<BTreeMap<usize, &'static T>>);
-
-impl<T> PerDevice<T> {
-    const fn new() -> Self {
-        Self(Mutex::new(BTreeMap::new()))
-    }
-
-    fn get(
-        &self,
-        device: usize,
-        make: impl FnOnce() -> doorbell::Result<T>,
-    ) -> doorbell::Result<&'static T> {
-        let mut made = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(&found) = made.get(&device) {
-            return Ok(found);
-        }
-        let new = Box::leak(Box::new(make()?));
-        Ok(*made.entry(device).or_insert(new))
-    }
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 static DRIVER: OnceLock<Driver> = OnceLock::new();
 
+/// Opened at its first use, and kept until the process ends.
 pub fn gpu(device: usize) -> doorbell::Result<&'static Gpu> {
-    static GPUS: PerDevice<Gpu> = PerDevice::new();
-    GPUS.get(device, || Gpu::open(device).inspect(|gpu| _ = DRIVER.set(gpu.driver().clone())))
+    static GPUS: Mutex<BTreeMap<usize, &'static Gpu>> = Mutex::new(BTreeMap::new());
+    let mut open = lock(&GPUS);
+    if let Some(&found) = open.get(&device) {
+        return Ok(found);
+    }
+    let gpu = Gpu::open(device)?;
+    let _ = DRIVER.set(gpu.driver().clone());
+    Ok(*open.entry(device).or_insert(Box::leak(Box::new(gpu))))
 }
 
-pub fn copier(device: usize) -> doorbell::Result<&'static Copier> {
-    static COPIERS: PerDevice<Copier> = PerDevice::new();
-    COPIERS.get(device, || Copier::new(gpu(device)?))
+/// Lets this thread allocate and wait while another captures a graph, which would else be spoilt.
+#[pyfunction]
+pub fn ignore_other_captures(py: Python<'_>, device: usize) -> PyResult<()> {
+    without_gil(py, || {
+        let mut mode = doorbell::sys::CU_STREAM_CAPTURE_MODE_RELAXED;
+        let exchange = gpu(device)?.driver().api().cuThreadExchangeStreamCaptureMode.get()?;
+        // SAFETY: the pointer is to a local.
+        Code::from_raw(unsafe { exchange(&mut mode) }).check("cuThreadExchangeStreamCaptureMode")
+    })
 }

@@ -9,10 +9,13 @@ from pathlib import Path
 
 import pytest
 
+import frameworks
 from standins import ON_REAL_GPU
 
 
 def pytest_configure(config):
+    # JAX would take most of the GPU's memory from the other frameworks.
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     if not ON_REAL_GPU and not os.environ.get("DOORBELL_LIBCUDA"):
         raise pytest.UsageError("run .ci/python, or set DOORBELL_TEST_GPU=1 to use a real GPU")
     config.addinivalue_line("markers", "fake: needs the fake driver")
@@ -22,6 +25,11 @@ def pytest_configure(config):
 def pytest_runtest_setup(item):
     if ON_REAL_GPU and item.get_closest_marker("fake"):
         pytest.skip("needs the fake driver")
+
+
+@pytest.fixture(params=frameworks.NAMES)
+def framework(request, monkeypatch):
+    return frameworks.get(request.param, monkeypatch)
 
 
 @pytest.fixture

@@ -73,6 +73,7 @@ class DeviceArray:
 
     def __init__(self, shape, dtype=np.uint8, *, strides=None, device=0, read_only=False):
         self.like = np.empty(shape, dtype)
+        self.nbytes = self.like.nbytes
         self.strides, self.device, self.read_only = strides, device, read_only
         with current(device):
             self.address = make("cuMemAlloc_v2", max(self.like.nbytes, 1))

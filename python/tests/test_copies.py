@@ -1,5 +1,7 @@
 """upload and download."""
 
+import inspect
+import pickle
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
@@ -57,6 +59,13 @@ def test_the_host_side_may_be_a_buffer_or_speak_dlpack():
     doorbell.download(array, buffer)
     doorbell.download(array, HostTensor(tensor))
     assert buffer == tensor.tobytes() == b"abc"
+
+
+def test_padding_between_fields_is_no_field():
+    padded = np.dtype([("flag", "u1"), ("x", "f8")], align=True)
+    source = random_array(5, padded)
+    found = doorbell.download(doorbell.upload(source, Interface(5, padded)))
+    assert found.dtype == padded and found.tobytes() == source.tobytes()
 
 
 def test_records_copy_and_their_fields_must_agree():
@@ -138,6 +147,12 @@ def test_the_callers_context_stays_current():
     before = make("cuCtxGetCurrent")
     doorbell.download(array)
     assert make("cuCtxGetCurrent") == before
+
+
+def test_a_call_is_named_documented_and_pickled_as_a_function_is():
+    assert list(inspect.signature(doorbell.upload).parameters) == ["source", "target"]
+    assert doorbell.upload.__name__ == "upload" and "Copies" in doorbell.upload.__doc__
+    assert pickle.loads(pickle.dumps(doorbell.upload)) is doorbell.upload
 
 
 def test_no_reference_is_kept():

@@ -25,6 +25,10 @@ def test_every_call_raises_while_other_threads_hold_the_locks():
                 (doorbell.download, array),
                 (doorbell.load, "/dev/zero", array),
                 (doorbell.pinned_empty, 1),
+                (doorbell.upload_async, pinned[0], array),
+                (doorbell.to_device, host),
+                (doorbell.to_host, array),
+                (next, doorbell.prefetch([host])),
             ]:
                 with pytest.raises(doorbell.Error, match="forked child"):
                     function(*arguments)

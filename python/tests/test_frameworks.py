@@ -139,18 +139,87 @@ def test_a_flow_block_may_use_temporaries_and_ffts_and_leaves_nothing_cached():
     assert pool.total_bytes() <= before
 
 
-def test_the_example_loads_what_safetensors_saved(tmp_path):
-    safetensors = pytest.importorskip("safetensors.torch")
-    from load_safetensors import load_file
+@pytest.mark.parametrize("align", [False, True])
+def test_cupys_records(align):
+    point = np.dtype([("flag", "u1"), ("x", "f8"), ("n", "i2", 3)], align=align)
+    source = random_array(1000, point)
+    array = doorbell.upload(source, cupy.empty(1000, point))
+    for found in [
+        doorbell.download(array),
+        doorbell.to_host(array),
+        doorbell.download_async(array).wait(),
+    ]:
+        assert found.dtype == point and found.tobytes() == source.tobytes()
+    assert doorbell.to_device(source, framework="cupy").get().tobytes() == source.tobytes()
 
-    saved = {
-        "odd": torch.arange(3, dtype=torch.int16),
-        "bytes": torch.arange(5, dtype=torch.uint8),
-        "scalar": torch.tensor(1.5),
-        "empty": torch.zeros(0, 2),
-        "matrix": torch.randn(7, 9).bfloat16(),
-    }
-    safetensors.save_file(saved, tmp_path / "model", metadata={"about": "a test"})
-    found = load_file(tmp_path / "model")
-    assert found.keys() == saved.keys()
-    assert all(torch.equal(found[name].cpu(), tensor) for name, tensor in saved.items())
+
+def test_bfloat16_is_downloaded_without_jax(program):
+    program("""
+        import sys, torch
+        found = doorbell.download(torch.full((3,), 1.5, dtype=torch.bfloat16, device="cuda"))
+        assert found.dtype.name == "bfloat16" and (found == 1.5).all() and "jax" not in sys.modules
+    """)
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.bool, torch.complex128, torch.float64])
+@pytest.mark.parametrize("shape", [(), (0, 3), (2048, 1024)])
+def test_a_type_of_pytorchs_gives_a_pinned_tensor(shape, dtype):
+    tensor = doorbell.pinned_empty(shape, dtype, "F")
+    assert (tensor.shape, tensor.dtype) == (shape, dtype) and tensor.t().is_contiguous()
+    assert tensor.is_pinned() or not tensor.numel()
+    assert (tensor.fill_(1).cuda() == 1).all()
+
+
+@pytest.mark.parametrize("size", SIZES)
+@pytest.mark.parametrize("pinned", [False, True])
+def test_tickets_take_their_place_in_torchs_stream_and_do_not_block(size, pinned):
+    empty = doorbell.pinned_empty if pinned else np.empty
+    source, back = empty(size, "u1"), empty(size, "u1")
+    tensor = torch.zeros(size, dtype=torch.uint8, device="cuda")
+    torch.cuda.synchronize()
+    with torch.cuda.stream(torch.cuda.Stream()):
+        # The first lap loads kernels and pins a ring, either of which waits.
+        for lap in range(2):
+            source[:] = 5 + lap
+            torch.cuda._sleep(10 * CYCLES)
+            slept = torch.cuda.current_stream().record_event()
+            tensor.fill_(1)
+            doorbell.upload_async(source, tensor)
+            ticket = doorbell.download_async(tensor.mul_(2), back)
+            tensor.zero_()
+            assert lap == 0 or not (slept.query() or ticket.is_done())
+            assert (ticket.wait() == 10 + 2 * lap).all()
+
+
+def test_a_compiled_function_may_copy():
+    source, tensor = np.ones(4, "f4"), torch.zeros(4, device="cuda")
+
+    @torch.compile(backend="aot_eager")
+    def step(weights):
+        total = doorbell.upload(source, tensor) * weights
+        total = total + doorbell.upload_async(source, torch.empty_like(weights)).wait()
+        for batch in doorbell.prefetch([source]):
+            total = total + batch + doorbell.to_device({"x": source})["x"]
+        return doorbell.download(total), doorbell.to_host(total * 2)
+
+    for value in range(1, 12):
+        source[:] = value
+        found, doubled = step(torch.full((4,), 2.0, device="cuda"))
+        assert (found == 5 * value).all() and (doubled == 10 * value).all()
+
+
+def test_the_quick_path_takes_plain_arrays_and_leaves_mistakes_to_be_explained():
+    source, tensor = np.ones((2, 3), "f4"), torch.zeros(2, 3, device="cuda")
+    for target in tensor, cupy.zeros((2, 3), "f4"):
+        assert doorbell._native.try_upload(source, target) and (target == 1).all()
+        for host, error in [
+            (np.ones((3, 2), "f4"), ValueError),
+            (np.ones((2, 3), "i4"), TypeError),
+            (np.ones((2, 3), ">f4"), TypeError),
+            (np.ones((2, 3), "f4", "F"), ValueError),
+            (target, TypeError),
+        ]:
+            with pytest.raises(error):
+                doorbell.upload(host, target)
+        with pytest.raises(ValueError, match="read-only"):
+            doorbell.download(target, np.frombuffer(bytes(24), "f4").reshape(2, 3))

@@ -102,6 +102,16 @@ impl Stream {
         is_done(unsafe { call!(self.gpu() => cuStreamQuery(self.as_raw())) })
     }
 
+    /// `cuStreamIsCapturing`: whether work that is queued in it would go into a graph. Unlike
+    /// [`Stream::is_done`], asking does not spoil the capture.
+    #[doc(alias = "cuStreamIsCapturing")]
+    pub fn is_capturing(&self) -> Result<bool> {
+        let mut status = sys::CU_STREAM_CAPTURE_STATUS_NONE;
+        // SAFETY: the stream lives as long as `self`, and the pointer is to a local.
+        unsafe { call!(self.gpu() => cuStreamIsCapturing(self.as_raw(), &mut status)) }?;
+        Ok(status != sys::CU_STREAM_CAPTURE_STATUS_NONE)
+    }
+
     /// `cuStreamGetPriority`: its priority.
     #[doc(alias = "cuStreamGetPriority")]
     pub fn priority(&self) -> Result<i32> {
@@ -199,8 +209,8 @@ impl Stream {
     ///
     /// # Safety
     /// `raw` must be a stream of `gpu`'s context that outlives the result, its clones and its
-    /// tickets, and is not capturing while they are used. The per-thread default stream must be
-    /// used on one thread only.
+    /// tickets, and is not capturing while they are used, except by [`Stream::is_capturing`]. The
+    /// per-thread default stream must be used on one thread only.
     pub unsafe fn borrow_raw(gpu: &Gpu, raw: sys::CUstream) -> Self {
         Self::new(gpu, raw, false)
     }

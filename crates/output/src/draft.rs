@@ -69,12 +69,26 @@ impl Draft {
         matches!(self.state, State::Beside { .. }) && self.is_empty()
     }
 
-    /// Puts it in its place.
-    pub fn finish(mut self) -> io::Result<()> {
+    /// Puts it in its place, once it is on the disk.
+    pub fn finish(self) -> io::Result<()> {
+        self.sync()?;
+        self.rename()
+    }
+
+    /// Waits for the disk, if there is a rename to come.
+    pub fn sync(&self) -> io::Result<()> {
+        match self.state {
+            State::Beside { .. } => self.file.sync_all(),
+            _ => Ok(()),
+        }
+    }
+
+    /// Puts it in its place at once. Without [`Draft::sync`], a power cut may then leave neither it
+    /// nor an earlier file.
+    pub fn rename(mut self) -> io::Result<()> {
         let State::Beside { draft, target } = mem::replace(&mut self.state, State::Direct) else {
             return Ok(());
         };
-        self.file.sync_all()?;
         let Err(failed) = draft.persist(&target) else { return Ok(()) };
         // A file that is mounted into a container, or is another user's in /tmp, can be written,
         // and not renamed over.

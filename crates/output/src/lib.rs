@@ -96,12 +96,17 @@ impl Output {
 
     /// Writes a file whole or not at all.
     pub fn write(&self, bytes: &[u8]) -> io::Result<()> {
-        let mut draft = match self.allowed_place()? {
-            Place::File { path, existing } => Draft::beside(path, existing)?,
-            _ => self.open()?,
-        };
+        let mut draft = self.draft()?;
         draft.write_all(bytes)?;
         draft.finish()
+    }
+
+    /// Starts a file that is of no use unless it is whole, and so gets its name only then.
+    pub fn draft(&self) -> io::Result<Draft> {
+        match self.allowed_place()? {
+            Place::File { path, existing } => Draft::beside(path, existing),
+            _ => self.open(),
+        }
     }
 
     /// Starts a file that is written bit by bit. Where there is nothing to lose it grows in place,

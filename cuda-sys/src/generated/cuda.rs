@@ -1692,6 +1692,11 @@ functions! {
     pub fn cuStreamBeginCapture_v2(hStream: CUstream, mode: CUstreamCaptureMode) -> CUresult;
     #[since = 10000]
     pub fn cuStreamEndCapture(hStream: CUstream, phGraph: *mut CUgraph) -> CUresult;
+    #[since = 10000]
+    pub fn cuStreamIsCapturing(
+        hStream: CUstream,
+        captureStatus: *mut CUstreamCaptureStatus,
+    ) -> CUresult;
     #[since = 11030]
     pub fn cuStreamGetCaptureInfo_v2(
         hStream: CUstream,

@@ -70,10 +70,6 @@ unbound_exports! {
         let device = state.streams.get(&stream.addr()).filter(|_| stream.addr() > 2).map(|it| it.device);
         *context = handle(device.map_or_else(|| state.current(), Ok)?);
     }
-
-    fn cuStreamIsCapturing(state, stream: CUstream, status: *mut u32) {
-        *status = state.stream(stream).map(|key| state.at(key).capture.is_some())?.into();
-    }
 }
 
 exports! {
@@ -81,6 +77,10 @@ exports! {
         let (device, key) = (state.device()?, state.new_handle());
         state.streams.insert(key, Stream::new(device, flags & CU_STREAM_NON_BLOCKING == 0, priority.clamp(-5, 0)));
         *stream = key as CUstream;
+    }
+
+    fn cuStreamIsCapturing(state, stream: CUstream, status: *mut u32) {
+        *status = state.stream(stream).map(|key| state.at(key).capture.is_some())?.into();
     }
 
     fn cuStreamGetPriority(state, stream: CUstream, priority: *mut c_int) {

@@ -5,7 +5,7 @@ import operator
 import numpy as np
 from numpy.typing import DTypeLike
 
-from .._layout import dtype_name
+from .._item_types import dtype_name
 
 
 def count(value: int, what: str, least: int = 0) -> int:

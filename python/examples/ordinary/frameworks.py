@@ -52,7 +52,7 @@ def torch_weights() -> None:
 
 
 def torch_inference() -> None:
-    import torchvision  # type: ignore[import-not-found]
+    import torchvision
 
     torch, model = started_torch(), torchvision.models.resnet18().cuda().eval()
     first = torch.rand(256, 3, 224, 224)

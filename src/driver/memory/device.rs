@@ -181,6 +181,16 @@ impl<T: Pod> DeviceBuffer<T> {
         // SAFETY: passed on to the caller.
         unsafe { Self::with_owner(gpu, address, len, owner) }
     }
+
+    /// Uses another library's memory where a buffer is needed, as by a ticket. It frees nothing.
+    ///
+    /// # Safety
+    /// `address` must hold `len` items in `gpu`'s context, and outlive the result, its clones, its
+    /// parts, and all work that they are given to.
+    pub unsafe fn borrow_raw(gpu: &Gpu, address: CUdeviceptr, len: usize) -> Self {
+        // SAFETY: passed on to the caller.
+        unsafe { Self::with_owner(gpu, address, len, ()) }
+    }
 }
 
 impl<'a, T: Pod> DeviceSlice<'a, T> {

@@ -44,10 +44,8 @@ class Buffers:
         turn = next(self.turns)
         self.on_gpu.copy_(self.contents[turn])
         seconds, _ = timed(lambda: copy(self.on_host), torch.cuda.synchronize)
-        words = (
-            torch.from_numpy(array.view(np.int64)) for array in (self.on_host, self.sources[turn])
-        )
-        check(torch.equal(*words), name)
+        # On the CPU, PyTorch would leave its threads spinning into the next sample.
+        check(torch.equal(torch.from_numpy(self.on_host).cuda(), self.contents[turn]), name)
         return seconds
 
     def pin(self, name: str, allocate: Callable[[], Any]) -> float:

@@ -1,7 +1,7 @@
 //! Moving ranges of files straight to and from device memory.
 //!
-//! The threads `pread` into the pinned ring, and `pwrite` from it. A mapping would be slower, for
-//! its page faults, and would raise SIGBUS if the file shrank or the disk filled.
+//! The threads `pread` into the pinned ring: a mapping would be slower, for its page faults, and
+//! would raise SIGBUS if the file shrank. They write from it by `pwrite`, or to a [`MappedEnd`].
 
 use std::collections::HashMap;
 use std::fs::File;
@@ -16,6 +16,7 @@ use nix::errno::Errno;
 use nix::fcntl::{FallocateFlags, FcntlArg, OFlag, fallocate, fcntl};
 
 use super::engine::{Direction, Helpers, Plan, StagedPiece};
+use super::mapped::MappedEnd;
 use super::parts::{Overlap, Parts};
 use super::staging_ring::Staged;
 use super::{Copier, direct};
@@ -27,7 +28,7 @@ const REQUEST: usize = 2 * MIB;
 /// Direct reads need this much to read, and this many workers, to keep the disk's queue full.
 const SMALLEST_DIRECT: usize = 32 * MIB;
 const LEAST_DIRECT_WORKERS: usize = 3;
-/// Writes to one file take turns on its lock, so more workers than this only wait.
+/// `pwrite`s to one file take turns on its lock, so more workers than this only wait.
 const MOST_WRITERS: usize = 3;
 /// At how many places a load is looked for in the page cache.
 const PROBES: usize = 8;
@@ -97,7 +98,8 @@ impl Copier {
     /// data is on the disk only once [`File::sync_data`] has returned.
     ///
     /// Room is reserved first, so on most file systems a full disk is an error that leaves the
-    /// file's bytes as they were. A failure midway leaves the range partly written.
+    /// file's bytes as they were. A failure midway leaves the range partly written, and the file may
+    /// have its full length before it has all its bytes.
     pub fn save<'a, T: Pod>(
         &self,
         stream: &Stream,
@@ -119,12 +121,18 @@ impl Copier {
         let ranges = self.file_ranges(stream, ranges, FileRange::check_writable)?;
         ranges.iter().try_for_each(FileRange::reserve)?;
         let helpers = self.helpers(ranges.iter().map(|range| range.on_gpu.len()).sum());
-        let helpers = helpers.at_most(MOST_WRITERS);
+        let mapped =
+            if helpers.count() > MOST_WRITERS { mapped_ends(&ranges) } else { HashMap::new() };
+        let helpers = if mapped.is_empty() { helpers.at_most(MOST_WRITERS) } else { helpers };
         let next_start =
             |on_gpu: &Parts<_>, range: &FileRange<'_>| on_gpu.next_start(range.on_gpu.as_raw());
-        // SAFETY: this call has that much of the ring to itself.
-        let write = |file: &File, offset, bytes: *mut u8, len| unsafe {
-            file.write_all_at(slice::from_raw_parts(bytes, len), offset)
+        let write = |file: &File, offset, bytes: *mut u8, len| {
+            // SAFETY: this call has that much of the ring to itself.
+            let bytes = unsafe { slice::from_raw_parts(bytes, len) };
+            match mapped.get(&file.as_raw_fd()) {
+                Some(end) if end.write(offset, bytes) => Ok(()),
+                _ => file.write_all_at(bytes, offset),
+            }
         };
         let how = (Direction::Down, helpers, Some(REQUEST));
         self.stream_files(stream, how, &ranges, next_start, write)
@@ -207,6 +215,18 @@ impl Copier {
         let result = self.ring_after(stream)?.transfer(staged);
         failure.into_inner().map_or(result, Err)
     }
+}
+
+/// The files that are quicker to write through a mapping.
+fn mapped_ends(ranges: &[FileRange<'_>]) -> HashMap<RawFd, MappedEnd> {
+    let mut spans = HashMap::new();
+    for &FileRange { file, offset, on_gpu } in ranges {
+        let end = offset + on_gpu.len() as u64;
+        let (_, span) = spans.entry(file.as_raw_fd()).or_insert((file, offset..end));
+        *span = span.start.min(offset)..span.end.max(end);
+    }
+    let map = |(descriptor, (file, span))| Some((descriptor, MappedEnd::new(file, span)?));
+    spans.into_iter().filter_map(map).collect()
 }
 
 impl FileRange<'_> {

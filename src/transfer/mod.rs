@@ -7,6 +7,7 @@ mod engine;
 mod file;
 mod gather;
 mod in_place;
+mod mapped;
 mod memory;
 mod options;
 mod parts;

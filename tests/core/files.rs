@@ -2,11 +2,13 @@
 
 use std::fs::{self, File};
 use std::io::{ErrorKind, Seek, Write};
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::FileExt;
 
 use doorbell::transfer::CopierOptions;
 use doorbell::{Copier, Error};
 use nix::fcntl::{PosixFadviseAdvice, posix_fadvise};
+use nix::sys::memfd::{MFdFlags, memfd_create};
 
 use crate::support::{every_gpu, gpu, random_bytes};
 use crate::{MIB, assert_fails, is_own_process, read, small_copier};
@@ -99,6 +101,24 @@ fn a_save_writes_its_range_and_nothing_else() {
             assert!(contents(&file) == expected, "{len} bytes at {offset}");
             assert_eq!(file.stream_position().unwrap(), MIB as u64);
         }
+    }
+}
+
+/// Enough threads and bytes for the file's new end to be mapped.
+#[test]
+fn a_large_save_is_exact_in_memory_and_on_a_disk_through_a_write_only_descriptor() {
+    let (gpu, before, data) = (gpu(), random_bytes(MIB, 23), random_bytes(MIB + 7, 24).repeat(20));
+    let copier = Copier::with_options(&gpu, CopierOptions::default().threads(6)).unwrap();
+    let (stream, on_gpu) = (gpu.stream().unwrap(), gpu.alloc::<u8>(data.len()).unwrap());
+    stream.upload_sync(&data, &on_gpu).unwrap();
+    let expected = [&before[..4099], &data, &[0; 5000], &data].concat();
+    for file in [memfd_create(c"saved", MFdFlags::empty()).unwrap().into(), file_of(&[])] {
+        File::write_all_at(&file, &before, 0).unwrap();
+        let path = format!("/proc/self/fd/{}", file.as_raw_fd());
+        let writer = File::options().write(true).open(path).unwrap();
+        let offsets = [(expected.len() - data.len()) as u64, 4099];
+        copier.save_ranges(&stream, offsets.map(|at| (on_gpu.as_slice(), &writer, at))).unwrap();
+        assert!(contents(&file) == expected);
     }
 }
 

@@ -1,6 +1,6 @@
 use std::collections::VecDeque;
 
-use doorbell::driver::{EventFlags, Stream, StreamFlags, Until};
+use doorbell::driver::{DeviceBuffer, EventFlags, Stream, StreamFlags, Until};
 
 use crate::support::{TestGpu, every_gpu, gpu, profile, random_bytes};
 use crate::{assert_fails, read};
@@ -139,6 +139,30 @@ fn a_borrowed_raw_stream_is_not_destroyed() {
     unsafe { Stream::borrow_raw(&gpu, stream.as_raw()) }.upload_sync(&[1u8], &buffer).unwrap();
     stream.upload_sync(&[2u8], &buffer).unwrap();
     assert_eq!(read(&buffer), [2]);
+}
+
+#[test]
+fn a_borrowed_raw_buffer_takes_a_ticket_and_is_not_freed() {
+    let gpu = gpu();
+    let (stream, buffer) = (gpu.stream().unwrap(), gpu.alloc::<u8>(2).unwrap());
+    let borrowed = unsafe { DeviceBuffer::borrow_raw(&gpu, buffer.as_raw(), 2) };
+    stream.upload_owned(gpu.pinned_from(&[3u8, 4]).unwrap(), &borrowed).unwrap().wait().unwrap();
+    drop(borrowed);
+    assert_eq!(read(&buffer), [3, 4]);
+}
+
+#[test]
+fn asking_whether_a_stream_is_capturing_spoils_nothing() {
+    let gpu = gpu();
+    let (other, buffer) = (gpu.stream().unwrap(), gpu.alloc::<u8>(1).unwrap());
+    let graph = gpu.capture(|c| {
+        let captured = unsafe { Stream::borrow_raw(&gpu, c.queue()?.as_raw()) };
+        assert!(captured.is_capturing()? && !other.is_capturing()?);
+        c.queue()?.fill(&buffer, 9)
+    });
+    let graph = graph.unwrap();
+    gpu.scope(|s| s.queue(&other).replay(&graph)).unwrap();
+    assert_eq!(read(&buffer), [9]);
 }
 
 #[test]

@@ -37,8 +37,17 @@ class Buffers:
     def upload(self, name: str, copy: Copy) -> float:
         turn = next(self.turns)
         seconds, _ = timed(lambda: copy(self.sources[turn]), torch.cuda.synchronize)
-        check(torch.equal(self.on_gpu, self.contents[turn]), name)
+        # As in the Rust benches, it is read back. That outlasts the threads which PyTorch leaves
+        # spinning, so they do not count against the next variant.
+        torch.from_numpy(self.on_host).copy_(self.on_gpu)
+        words = (array.view(np.int64) for array in (self.on_host, self.sources[turn]))
+        check(np.array_equal(*words), name)
         return seconds
+
+    def upload_after_op(self, name: str, copy: Copy) -> float:
+        """PyTorch's threads spin for some milliseconds after an operation, on every CPU."""
+        torch.from_numpy(self.on_host)[:PIECE].add_(1)
+        return self.upload(name, copy)
 
     def download(self, name: str, copy: Copy) -> float:
         turn = next(self.turns)
@@ -82,6 +91,8 @@ def uploads(run: Run, buffers: Buffers) -> None:
         "cupy": array.set,
     }
     compare(run, "upload", buffers.upload, buffers.size, "GB/s", ways)
+    threaded = {name: ways[name] for name in ("doorbell", "torch-chunked")}
+    compare(run, "upload-after-op", buffers.upload_after_op, buffers.size, "GB/s", threaded)
 
 
 def downloads(run: Run, buffers: Buffers) -> None:

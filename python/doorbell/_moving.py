@@ -11,7 +11,7 @@ from ._compiling import untraced
 from ._crossing import cross
 from ._frameworks import is_tensor
 from ._layout import HOST, Layout
-from ._nests import leaves, replace_leaves
+from ._nests import replace_leaves
 from ._place import GpuPlace, Place
 from ._places import Framework, framework_of, on_gpu_place, on_host_place
 from ._sources import find_bytes
@@ -44,16 +44,18 @@ def _adopt_on_host(leaf: Any) -> Any:
         return on_host_place(for_tensors=True).adopt(leaf)
     # JAX's random keys have no form on the host.
     is_jaxs = framework_of(leaf) and isinstance(leaf.dtype, np.dtype)
-    return np.asarray(leaf) if is_jaxs else leaf
+    return np.array(leaf) if is_jaxs else leaf
 
 
 class Move:
     """One nest's arrays, and their copies."""
 
     def __init__(self, nest: Any) -> None:
-        self._nest = nest
+        by_id: dict[int, Any] = {}
+        # The nest is read once, since a mapping such as np.load's makes its values anew each time.
+        self._nest = replace_leaves(nest, lambda leaf: by_id.setdefault(id(leaf), leaf))
         self._module = getattr(sys.modules.get("torch.nn"), "Module", ())
-        found = leaves(nest)
+        found = list(by_id.values())
         if len(found) == 1 and found[0] is nest and not self._can_move(nest):
             kind = type(nest)
             raise TypeError(

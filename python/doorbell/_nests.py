@@ -10,20 +10,19 @@ from typing import Any
 _ATOMS = frozenset([bool, bytes, complex, float, int, str, type(None)])
 
 
-def leaves(nest: Any) -> list[Any]:
-    """Every object that is neither a container nor a plain number or string, each once."""
-    found: dict[int, Any] = {}
-    replace_leaves(nest, lambda leaf: found.setdefault(id(leaf), leaf))
-    return list(found.values())
-
-
 def replace_leaves(nest: Any, new: Callable[[Any], Any]) -> Any:
-    """A nest of the same types, with `new(leaf)` for each leaf. `nest` is left as it is."""
+    """A nest of the same types, with `new(leaf)` for each leaf. `nest` is left as it is.
+
+    A leaf is whatever is neither a container nor a plain number or string.
+    """
     if type(nest) in _ATOMS:
         return nest
     # A copy keeps what else a container has, such as a state dict's versions.
     if isinstance(nest, dict | UserDict):
-        mapping = copy.copy(nest)
+        mapping: Any = copy.copy(nest)
+        # A common way to make keys attributes.
+        if getattr(nest, "__dict__", None) is nest:
+            mapping.__dict__ = mapping
         for key, value in nest.items():
             mapping[key] = replace_leaves(value, new)
         return mapping

@@ -49,10 +49,10 @@ class Place(ABC):
 
 class GpuPlace(Place):
     def adopt(self, leaf: Any) -> Any:
-        if is_tensor(leaf) and not leaf.is_cuda:
+        if hasattr(type(leaf), "to") and not (is_tensor(leaf) and leaf.is_cuda):
             raise TypeError(
-                "only PyTorch can copy a tensor that is sparse, of a subclass, conjugated, or "
-                "requires a gradient; make it a plain one, as with detach()"
+                f"only PyTorch can move this {type(leaf).__name__}, by its own `to`. For another "
+                "framework, pass dense tensors of no subclass that require no gradient."
             )
         return leaf
 
@@ -69,6 +69,10 @@ class Overlap:
 
     def adopt_thread(self) -> None:
         """Gives the worker the consumer's device and stream, for the GPU work of the iterable."""
+
+    def as_consumer(self) -> AbstractContextManager[object]:
+        """Within it, the worker has the modes that the consumer had, such as `no_grad`."""
+        return nullcontext()
 
     def aside(self) -> AbstractContextManager[object]:
         """Within it, the worker's arrays are made and filled apart from the consumer's work."""

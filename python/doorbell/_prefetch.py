@@ -2,6 +2,7 @@
 
 import atexit
 import contextvars
+import inspect
 import operator
 import threading
 import weakref
@@ -16,6 +17,7 @@ from ._places import Framework
 
 # A thread that is stuck inside the iterable cannot be stopped, and is left behind after this.
 _SECONDS_TO_STOP = 2.0
+_END = object()
 
 
 def prefetch(
@@ -40,7 +42,8 @@ class Prefetcher:
         self, batches: Iterable[Any], device: Any, depth: int, framework: str | None
     ) -> None:
         self._batches, self._settings = batches, (device, depth, framework)
-        self._pass: Generator[Any, None, None] | None = None
+        self._for_next: Iterator[Any] | None = None
+        self._latest: Callable[[], Generator[Any, None, None] | None] = lambda: None
 
     def __len__(self) -> int:
         return len(self._batches)  # type: ignore[arg-type]
@@ -49,15 +52,18 @@ class Prefetcher:
         return True
 
     def __iter__(self) -> Generator[Any, None, None]:
-        if self._pass is not None:
-            begun, self._pass = self._pass, None
-            return begun
-        return _one_pass(self._batches, *self._settings)
+        # An iterator cannot start again, so a pass that is alive goes on, with what it has read.
+        batches = self._latest() if isinstance(self._batches, Iterator) else None
+        self._for_next = None
+        if batches is None or inspect.getgeneratorstate(batches) == inspect.GEN_CLOSED:
+            batches = _one_pass(self._batches, *self._settings)
+        self._latest = weakref.ref(batches)
+        return batches
 
     def __next__(self) -> Any:
-        """Takes one batch of a pass, which the next loop over this goes on with."""
-        self._pass = iter(self)
-        return next(self._pass)
+        if self._for_next is None:
+            self._for_next = iter(self)
+        return next(self._for_next)
 
 
 def _one_pass(
@@ -81,8 +87,9 @@ def _start(
     """Gives a new worker's `take` and `stop`, unless there are no batches."""
     _native.check_process()
     # Two threads must not be inside one generator, or one DataLoader's persistent iterator.
-    for earlier in list(_workers):
-        earlier.wait_if_left_in(batches)
+    if isinstance(batches, Iterator) or getattr(batches, "persistent_workers", False):
+        for earlier in list(_workers):
+            earlier.give_up(batches)
     # A DataLoader starts its processes here, and sets signal handlers, which needs the main thread.
     rest = iter(batches)
     for first in rest:
@@ -125,6 +132,8 @@ class _Worker:
     def take(self) -> list[Any]:
         """A list of the next batch, or an empty one at the end."""
         _native.check_process()
+        if self._is_stopped:
+            raise RuntimeError("this pass has ended, since a later one took its batches over")
         if self._has_given:
             self._permits.put(self._overlap.mark())
         self._has_given = True
@@ -150,8 +159,9 @@ class _Worker:
             self._ready.get()
         self._ready.put(None)
 
-    def wait_if_left_in(self, batches: object) -> None:
-        if self._is_stopped and self._source is batches:
+    def give_up(self, batches: object) -> None:
+        if self._source is batches:
+            self.stop()
             self._thread.join()
 
     def _run(self, first: list[Move], rest: Iterator[Any]) -> None:
@@ -170,11 +180,13 @@ class _Worker:
         wait_for_gpu = self._permits.get()
         if self._is_stopped:
             return False
-        for batch in rest:
-            wait_for_gpu()
-            self._upload(Move(batch))
-            return True
-        return False
+        with self._overlap.as_consumer():
+            batch = next(rest, _END)
+        if batch is _END:
+            return False
+        wait_for_gpu()
+        self._upload(Move(batch))
+        return True
 
     def _upload(self, move: Move) -> None:
         if self._is_stopped:

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -125,7 +125,9 @@ class OnHost(Place):
     def adopt(self, leaf: Any) -> Any:
         # The `to` of a NumPy subclass converts units.
         has_to = hasattr(type(leaf), "to") and not isinstance(leaf, np.ndarray)
-        return leaf.to(self._device) if has_to else leaf
+        moved = leaf.to(self._device) if has_to else None
+        # Some work in place, and return nothing.
+        return leaf if moved is None else moved
 
 
 class OnGpu(OnHost, GpuPlace):
@@ -153,10 +155,19 @@ class _Overlap(Overlap):
     def __init__(self, place: OnGpu) -> None:
         super().__init__(place)
         self._consumers = torch.cuda.current_stream(place.device)
+        self._modes = torch.is_inference_mode_enabled(), torch.is_grad_enabled()
+        # It takes its type from the thread that makes it.
+        self._autocast = torch.autocast("cuda") if torch.is_autocast_enabled() else nullcontext()
 
     def adopt_thread(self) -> None:
         torch.cuda.set_device(self.place.device)
         torch.cuda.set_stream(self._consumers)
+
+    @contextmanager
+    def as_consumer(self) -> Iterator[None]:
+        inference, grad = self._modes
+        with torch.inference_mode(inference), torch.set_grad_enabled(grad), self._autocast:
+            yield
 
     def aside(self) -> AbstractContextManager[Any]:
         stream: AbstractContextManager[Any] = torch.cuda.stream(_side_stream(self.place.device))

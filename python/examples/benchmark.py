@@ -40,8 +40,7 @@ class Buffers:
         # As in the Rust benches, it is read back. That outlasts the threads which PyTorch leaves
         # spinning, so they do not count against the next variant.
         torch.from_numpy(self.on_host).copy_(self.on_gpu)
-        words = (array.view(np.int64) for array in (self.on_host, self.sources[turn]))
-        check(np.array_equal(*words), name)
+        check(np.array_equal(self.on_host.view("i8"), self.sources[turn].view("i8")), name)
         return seconds
 
     def upload_after_op(self, name: str, copy: Copy) -> float:

@@ -37,7 +37,8 @@ impl Drafts {
     /// Starts a file, and gives its descriptor.
     fn add(&mut self, path: PathBuf, is_index: bool) -> PyResult<RawFd> {
         let output = Output::new(path, if is_index { INDEX } else { TENSORS });
-        let draft = output.draft().map_err(failed(&output))?;
+        // In a Hugging Face cache, and in a copy of one, each name is a link to a shared original.
+        let draft = output.draft_over_link().map_err(failed(&output))?;
         let descriptor = draft.file().as_raw_fd();
         self.0.push((output, draft));
         Ok(descriptor)

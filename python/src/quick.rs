@@ -15,6 +15,8 @@ use pyo3::types::{PyCapsule, PyDict, PyType};
 use crate::copy::{After, Piece, download, upload};
 use crate::process::check_process;
 
+/// A longer copy gains nothing here, and would hold up the work that other threads queue in the stream.
+const LONGEST: usize = 4 << 20;
 const C_CONTIGUOUS: c_int = 0x1;
 const WRITEABLE: c_int = 0x400;
 
@@ -158,7 +160,11 @@ fn plan(
         && (from.address != 0 && to.address != 0)
         && source.getattr(shape)?.eq(target.getattr(shape)?)?;
     let size = source.getattr(intern!(py, "nbytes"))?.extract()?;
-    Ok(is_usual.then_some((after, (host.address as usize, device.address, size), to.is_tensor)))
+    Ok((is_usual && size <= LONGEST).then_some((
+        after,
+        (host.address as usize, device.address, size),
+        to.is_tensor,
+    )))
 }
 
 fn try_copy(

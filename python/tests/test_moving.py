@@ -81,6 +81,20 @@ def test_a_nest_keeps_its_types_and_the_original_is_left_alone(framework):
     assert all(type(array) is np.ndarray for array in arrays(nest))
 
 
+def test_mappings_that_make_their_values_or_show_them_as_attributes(framework, tmp_path):
+    class Attributes(dict):
+        def __init__(self, **items):
+            super().__init__(items)
+            self.__dict__ = self
+
+    np.savez(tmp_path / "arrays", a=GRID, b=GRID + 1)
+    with np.load(tmp_path / "arrays.npz") as file:
+        lazy, named = doorbell.to_device([file, Attributes(x=GRID + 2)], framework=framework.name)
+    arrays = [lazy["a"], lazy["b"], named.x]
+    assert all(isinstance(array, framework.Array) for array in arrays)
+    assert [framework.values(array)[0, 0, 0] for array in arrays] == [0, 1, 2]
+
+
 def test_what_shares_memory_still_does(framework):
     whole = GRID.copy()
     views = [whole, whole, whole[1], whole.T, whole[:, 1, ::2], whole.view("u1")[1, 1, 1:]]

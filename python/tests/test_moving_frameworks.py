@@ -50,6 +50,14 @@ def test_a_recurrent_network_and_its_packed_input():
     torch.testing.assert_close(network(packed)[0].data.cpu(), expected, atol=1e-2, rtol=0)
 
 
+def test_a_batch_that_moves_itself_in_place():
+    class Batch:
+        def to(self, device):
+            self.x = torch.ones(1, device=device)
+
+    assert doorbell.to_device(Batch()).x.is_cuda and doorbell.to_host([Batch()])[0].x.is_cpu
+
+
 def test_parameters_stay_parameters_and_gradients_flow_through_other_tensors():
     parameter, leaf = nn.Parameter(torch.ones(3)), torch.ones(3, requires_grad=True)
     moved, doubled = doorbell.to_device([parameter, leaf * 2])

@@ -35,13 +35,36 @@ def test_every_batch_arrives_in_order(framework, count, depth):
     assert not workers()
 
 
-def test_each_loop_is_a_new_pass_and_next_begins_one(framework):
+def test_each_loop_is_a_new_pass(framework):
     batches = doorbell.prefetch(
         [np.full(n + 1, n, "i4") for n in range(3)], framework=framework.name
     )
     assert len(batches) == 3 and framework.values(next(batches))[0] == 0
     passes = [[framework.values(batch)[0] for batch in batches] for _ in range(2)]
-    assert passes == [[1, 2], [0, 1, 2]]
+    assert passes == [[0, 1, 2]] * 2
+    assert sum(next(batches, None) is not None for _ in range(5)) == len(list(batches)) == 3
+
+
+def test_a_look_at_a_generator_loses_no_batch(framework):
+    batches = doorbell.prefetch(numbered(9), framework=framework.name)
+    held = iter(batches)
+    seen = [next(held), next(batches), *batches]
+    assert [batch["number"] for batch in seen] == list(range(9))
+
+
+def test_a_new_pass_ends_one_that_shares_its_iterator(framework):
+    class Persistent:
+        persistent_workers = True
+
+        def __iter__(self):
+            assert not workers()
+            return numbered(9)
+
+    batches = doorbell.prefetch(Persistent(), framework=framework.name)
+    next(held := iter(batches))
+    assert len(list(batches)) == 9
+    with pytest.raises(RuntimeError, match="a later one"):
+        next(held)
 
 
 @pytest.mark.parametrize("depth", [1, 3])
@@ -176,8 +199,7 @@ def test_a_data_loader(options):
         torch.utils.data.TensorDataset(images, labels), 8, **options
     )
     batches = doorbell.prefetch(loader)
-    for _ in batches:
-        break
+    next(_held := iter(batches))
     found_images, found_labels = map(torch.cat, zip(*batches, strict=True))
     assert found_images.equal(images.cuda()) and found_labels.equal(labels.cuda())
 
@@ -193,6 +215,15 @@ def test_the_sources_own_gpu_work_is_in_the_consumers_stream():
 
     with torch.cuda.stream(torch.cuda.Stream()):
         assert [int(batch.max()) for batch in doorbell.prefetch(source())] == list(range(5))
+
+
+@needs_gpu
+def test_the_source_keeps_the_consumers_modes():
+    torch = pytest.importorskip("torch")
+    encoder = torch.nn.Linear(4, 4).cuda()
+    with torch.no_grad(), torch.autocast("cuda", torch.bfloat16):
+        batches = list(doorbell.prefetch(encoder(encoder.weight) for _ in range(4)))
+    assert {(batch.dtype, batch.requires_grad) for batch in batches} == {(torch.bfloat16, False)}
 
 
 @needs_gpu

@@ -250,6 +250,19 @@ def test_a_save_that_runs_out_of_room_changes_no_file(program, path, array):
     assert contents(path.parent) == before
 
 
+def test_saving_over_a_link_leaves_the_original(path):
+    link = path.with_name("link.safetensors")
+    link.symlink_to(path.name)
+    save_file({"new": np.ones(1)}, link)
+    assert list(load_file(link)) == ["new"] and facts(load_file(path)) == facts(TENSORS)
+
+
+def test_shards_are_not_saved_where_an_older_file_would_hide_them(path):
+    with pytest.raises(FileExistsError, match=r"would get model\.safetensors instead"):
+        save_file(TENSORS, f"{path}.index.json")
+    assert os.listdir(path.parent) == [path.name]
+
+
 def test_a_file_of_another_kind_is_not_replaced(tmp_path):
     (tmp_path / "train.py").write_text("print('my work')")
     with pytest.raises(FileExistsError, match="not a safetensors file"):

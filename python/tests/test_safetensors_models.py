@@ -102,7 +102,7 @@ def test_a_checkpoint_that_does_not_fit_changes_nothing(file, device):
     assert load_model(model, file, strict=False) == (["3.bias"], ["extra"])
     assert model[2].bias.equal(state["2.bias"]) and model[3].bias.equal(before[3].bias)
     with pytest.raises(RuntimeError, match="meta device"):
-        load_model(model.to("meta"), file, strict=False)
+        load_model(model.to("meta"), file)
 
 
 def test_a_modules_own_way_of_loading_is_followed(file, device):
@@ -115,6 +115,13 @@ def test_a_modules_own_way_of_loading_is_followed(file, device):
     ones = torch.ones(2, 2)
     save_file({"0.weight": ones, "0.bias": ones[0], "1.old": ones, "1.bias": ones[0]}, file)
     assert load_model(model, file) == ([], []) and seen == [4] and (model[1].weight == 2).all()
+
+
+def test_a_hook_may_forgive_missing_names(file):
+    model = nn.Linear(2, 2)
+    model.register_load_state_dict_post_hook(lambda _, names: names.missing_keys.clear())
+    save_file({"bias": torch.ones(2)}, file)
+    assert load_model(model, file) == ([], []) and (model.bias == 1).all()
 
 
 def test_autograd_sees_a_load(file, device):

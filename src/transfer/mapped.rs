@@ -48,10 +48,11 @@ impl MappedEnd {
         if len < SMALLEST || !(is_local || system == TMPFS_MAGIC) {
             return None;
         }
+        let map = |file: &File| MmapOptions::new().offset(start).len(len).map_raw(file);
         // The caller's descriptor may be for writing alone, and a mapping needs reading too.
         let path = format!("/proc/self/fd/{}", file.as_raw_fd());
-        let both_ways = File::options().read(true).write(true).open(path).ok()?;
-        let map = MmapOptions::new().offset(start).len(len).map_raw(&both_ways).ok()?;
+        let reopened = |_| map(&File::options().read(true).write(true).open(path)?);
+        let map = map(file).or_else(reopened).ok()?;
         // Unlike `set_len`, this cannot cut off what another writer has added since.
         fallocate(file, FallocateFlags::empty(), (bytes.end - 1) as _, 1).ok()?;
         let _ = map.advise(Advice::HugePage);

@@ -101,11 +101,22 @@ impl Output {
         draft.finish()
     }
 
-    /// Starts a file that is of no use unless it is whole, and so gets its name only then.
-    pub fn draft(&self) -> io::Result<Draft> {
+    fn draft(&self) -> io::Result<Draft> {
         match self.allowed_place()? {
             Place::File { path, existing } => Draft::beside(path, existing),
             _ => self.open(),
+        }
+    }
+
+    /// Starts a file that gets its name only when it is whole. If that name is a link to a file, the
+    /// link is replaced and the file is left.
+    pub fn draft_over_link(&self) -> io::Result<Draft> {
+        match (&self.path, self.place()?) {
+            (Some(link), Place::File { existing: Some(_), .. }) if link.is_symlink() => {
+                self.check_kind()?;
+                Draft::beside(std::path::absolute(link)?, None)
+            }
+            _ => self.draft(),
         }
     }
 

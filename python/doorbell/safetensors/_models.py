@@ -53,11 +53,13 @@ def load_model(
             return missing, unexpected
 
         # What can be known is checked before anything is written.
-        outcome(
-            [name for name in state if name not in entries and not name.startswith(custom)],
-            [name for name in entries if name not in state and not name.startswith(custom)],
-        )
         _check_fit(state, plain, checkpoint)
+        # A hook that runs afterwards may forgive any name.
+        if not any(module._load_state_dict_post_hooks for module in model.modules()):
+            outcome(
+                [name for name in state if name not in entries and not name.startswith(custom)],
+                [name for name in entries if name not in state and not name.startswith(custom)],
+            )
         others = {
             name: entry
             for name, entry in entries.items()
@@ -148,8 +150,8 @@ def _check_fit(state: Mapping[str, Any], plain: dict[str, Layout], checkpoint: C
     for name, entry in checkpoint.entries.items():
         if getattr(state.get(name), "is_meta", False):
             raise RuntimeError(
-                f"{name!r} is on the meta device, which holds no values. Call to_empty(device=…) "
-                "first, or use load_file and load_state_dict(assign=True)."
+                f"{name!r} is on the meta device, which holds no values. Make the module on a real "
+                "one, as under `with torch.device('cuda')`."
             )
         shape = in_memory(entry.dtype, entry.shape, has_f4_pairs=True)[1]
         # PyTorch takes a vector of one item for a scalar.

@@ -40,6 +40,11 @@ def save_file(
         raise TypeError(f"expected a dict of names and arrays, not a {type(tensors).__name__}")
     layouts = {name: _bytes_of(name, array) for name, array in tensors.items()}
     if is_sharded := path.name.endswith(_index.SUFFIX):
+        if (whole := path.with_name(path.name.removesuffix(_index.SUFFIX))).is_file():
+            raise FileExistsError(
+                f"cannot write {path}: whoever loads the folder would get {whole.name} instead. "
+                "Name another folder, or remove that file first"
+            )
         shards = _split(layouts, _size(_USUAL_SHARD if max_shard_size is None else max_shard_size))
         files = {_index.shard_path(path, n, len(shards)): s for n, s in enumerate(shards, 1)}
     elif max_shard_size is None:

@@ -101,12 +101,13 @@ pub fn run_text(run: &Run) -> String {
     text + &advice::text(run)
 }
 
-/// Sweeps of sibling ids share a table with a row for each size. The rest get a row each.
+/// Sweeps of sibling ids in one unit share a table with a row for each size. The rest get a row each.
 fn tables(measurements: &[&Measurement]) -> String {
     const MOST_COLUMNS: usize = 8;
     let (sweeps, singles): (Vec<_>, Vec<_>) =
-        grouped(measurements.iter().copied(), |found| &found.id)
+        grouped(measurements.iter().copied(), |found| (&found.id, found.unit.to_string()))
             .into_iter()
+            .map(|((id, _), sizes)| (id, sizes))
             .partition(|(_, sizes)| sizes.len() > 1);
     let parent = |id: &'_ str| id.rsplit_once('/').map_or("", |(parent, _)| parent).len();
     let mut text = String::new();

@@ -238,6 +238,17 @@ fn run_file(median: f64) -> Value {
 }
 
 #[test]
+fn an_id_with_two_units_shows_each_figure_under_its_own() {
+    let (file, mut saved) = (tempfile::NamedTempFile::new().unwrap(), run_file(1.0));
+    let row = |size: u64, unit: &str| serde_json::json!({ "id": "a/b", "size": size, "unit": unit, "median": 7.0, "low": 7.0, "high": 7.0, "samples": 9 });
+    saved["measurements"] = [row(1 << 30, "GB/s"), row(64, "us"), row(128, "us")].into();
+    fs::write(&file, saved.to_string()).unwrap();
+    let shown = run(doorbell_without_driver().arg("report").arg(file.path()), 0).0;
+    let is_the_rate = |line: &str| line.contains("1 GiB") && line.ends_with("GB/s");
+    assert!(shown.contains(" a, us ") && shown.lines().any(is_the_rate), "{shown}");
+}
+
+#[test]
 fn report_shows_compares_and_converts_runs() {
     let folder = tempfile::tempdir().unwrap();
     fs::write(folder.path().join("a.json"), format!("\u{feff}{}\r\n", run_file(50.0))).unwrap();

@@ -1,6 +1,6 @@
 """Choosing the framework and the device that results belong to.
 
-`_torch`, `_cupy` and `_jax` each import their framework, so they are imported only from here.
+`_torch`, `_cupy` and `_jax` each import their framework, so each is imported only when needed.
 """
 
 import importlib

@@ -28,7 +28,7 @@ COMPARED_AS = {
 """For `quick.rs`: NumPy's type where it has one."""
 
 current_stream: Callable[[int], int] = getattr(
-    # It is private, and ten times as quick.
+    # It is private, and makes no Stream object.
     torch._C,
     "_cuda_getCurrentRawStream",
     lambda device: torch.cuda.current_stream(device).cuda_stream,
